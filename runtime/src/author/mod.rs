@@ -1,0 +1,1 @@
+//! `hook new` and `hook build`.

@@ -1,0 +1,47 @@
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, ensure};
+use wasmparser::{Parser, Payload};
+
+use crate::model::{Digest, Manifest};
+
+/// A component's bytes. They are read once, so those that were verified are those that run.
+pub struct Component {
+    pub bytes: Cow<'static, [u8]>,
+    pub digest: Digest,
+    /// Empty if it has none.
+    pub manifest: Manifest,
+}
+
+impl Component {
+    pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self> {
+        let bytes = bytes.into();
+        ensure!(
+            !bytes.starts_with(b"\x7fELF"),
+            "it is native or precompiled code, not a WebAssembly component; give the .wasm file"
+        );
+        ensure!(
+            !Parser::is_core_wasm(&bytes),
+            "it is a core WebAssembly module, not a component; build it with `heatshield hook build`"
+        );
+        ensure!(Parser::is_component(&bytes), "it is not a WebAssembly component");
+        let manifest = manifest(&bytes).context("it is not a valid WebAssembly component")?;
+        let manifest = manifest.map(Manifest::parse).transpose()?.unwrap_or_default();
+        Ok(Self { digest: Digest::of(&bytes), manifest, bytes })
+    }
+}
+
+/// Walks the section headers and nothing more. Rust puts the manifest in the inner module; one
+/// that a tool appends to the component comes later, and wins.
+fn manifest(bytes: &[u8]) -> wasmparser::Result<Option<&[u8]>> {
+    let mut found = None;
+    for payload in Parser::new(0).parse_all(bytes) {
+        match payload? {
+            Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
+                found = Some(section.data());
+            }
+            _ => {}
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,55 @@
+//! Minisign signatures of components.
+
+use std::io::Cursor;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use minisign::{PublicKey, SignatureBox};
+
+use crate::files;
+
+/// The largest signature file.
+pub const LIMIT: u64 = 16 << 10;
+
+pub fn read_keys(files: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PublicKey>> {
+    let read = |file: PathBuf| {
+        // The key is the last line. The comment above it is optional.
+        let text = files::read_text(&file)?;
+        PublicKey::from_base64(text.trim().lines().last().unwrap_or_default().trim())
+            .with_context(|| format!("{} is not a minisign public key", file.display()))
+    };
+    files.into_iter().map(read).collect()
+}
+
+/// Checks that one of `keys` signed `bytes`, and returns that key's id.
+pub fn verify(bytes: &[u8], signature: &str, keys: &[PublicKey]) -> Result<String> {
+    let signature = parse(signature)?;
+    let signer = key_id(signature.keynum());
+    let key = keys.iter().find(|key| key.keynum() == signature.keynum()).with_context(|| {
+        format!(
+            "the component is signed by the key {signer}, which is not among the trusted `keys`"
+        )
+    })?;
+    let (quiet, echo, allow_legacy) = (true, false, true);
+    minisign::verify(key, &signature, Cursor::new(bytes), quiet, echo, allow_legacy).map_err(|_| {
+        anyhow!("the signature by {signer} does not match: the component changed after it was signed")
+    })?;
+    Ok(signer)
+}
+
+/// The id of the key that a signature claims, unverified.
+pub fn claimed_signer(signature: &str) -> Result<String> {
+    Ok(key_id(parse(signature)?.keynum()))
+}
+
+fn parse(text: &str) -> Result<SignatureBox> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
+    SignatureBox::from_string(&lines.join("\n"))
+        .context("the signature is not the four lines of a .minisig file")
+}
+
+/// As minisign prints it.
+fn key_id(keynum: &[u8]) -> String {
+    hex::encode_upper(keynum.iter().rev().copied().collect::<Vec<u8>>())
+}

@@ -1,0 +1,22 @@
+//! The roles in which this binary starts itself. They are no interface.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::{confine, supervise, worker};
+
+/// `None` if this process has no such role.
+pub fn dispatch() -> Option<Result<ExitCode>> {
+    let (name, role): (_, fn() -> Result<()>) = match std::env::args_os().nth(1)?.to_str()? {
+        "__worker" => (c"hs-worker", worker::run),
+        "__compile" => (c"hs-compile", worker::compile),
+        "__warden" => (c"hs-warden", supervise::warden::main),
+        "__drain" => (c"hs-drain", || Ok(supervise::drain()?)),
+        _ => return None,
+    };
+    // Else `ps` would call it "exe".
+    let _ = rustix::thread::set_name(name);
+    let closed = confine::close_inherited().map_err(Into::into);
+    Some(closed.and_then(|()| role()).map(|()| ExitCode::SUCCESS))
+}

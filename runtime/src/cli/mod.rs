@@ -1,0 +1,66 @@
+//! The command line: parse, call down, print. A file for each command.
+
+mod apply;
+mod author;
+mod console;
+mod doctor;
+mod hook;
+mod internal;
+mod links;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::paths::Paths;
+use crate::{legacy, log};
+
+/// A command that could not do its job at all: bad input, policy or settings.
+const UNUSABLE: u8 = 2;
+
+/// Carries out OpenStack Heat's software deployments through sandboxed hooks.
+#[derive(Parser)]
+#[command(name = "heatshield", version, after_help = "Example:\n  heatshield apply metadata.json")]
+pub struct Cli {
+    /// Move every default location under DIR [env: HEATSHIELD_ROOT]
+    #[arg(long, global = true, value_name = "DIR", display_order = 900)]
+    root: Option<PathBuf>,
+
+    /// Read this policy, and policy.d beside it [env: HEATSHIELD_POLICY]
+    #[arg(long, global = true, value_name = "FILE", display_order = 901)]
+    policy: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Apply(apply::Args),
+    Doctor(doctor::Args),
+    #[command(subcommand)]
+    Hook(hook::Command),
+    Links(links::Args),
+}
+
+pub fn main() -> ExitCode {
+    let result = internal::dispatch()
+        .or_else(|| legacy::dispatch().map(Ok))
+        .unwrap_or_else(|| run(Cli::parse()));
+    result.unwrap_or_else(|error| {
+        log::report("heatshield", &error);
+        UNUSABLE.into()
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    let paths = Paths::new(cli.root, cli.policy)?;
+    match cli.command {
+        Command::Apply(args) => apply::run(&paths, args),
+        Command::Doctor(args) => doctor::run(&paths, args),
+        Command::Hook(command) => hook::run(&paths, command),
+        Command::Links(args) => links::run(&paths, args),
+    }
+}

@@ -1,0 +1,110 @@
+//! Landlock: which files a confined process can reach.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, Scope, make_bitflags, path_beneath_rules,
+};
+
+use super::{Role, Wall};
+
+/// What programs need in order to start. Nothing here is secret on an ordinary system.
+const SYSTEM: [&str; 33] = [
+    "/bin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/sbin",
+    "/usr",
+    "/dev/random",
+    "/dev/urandom",
+    "/etc/alternatives",
+    "/etc/debian_version",
+    "/etc/group",
+    "/etc/hostname",
+    "/etc/hosts",
+    "/etc/ld.so.cache",
+    "/etc/locale.alias",
+    "/etc/localtime",
+    "/etc/mime.types",
+    "/etc/nsswitch.conf",
+    "/etc/os-release",
+    "/etc/passwd",
+    "/etc/pki/tls/openssl.cnf",
+    "/etc/redhat-release",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/timezone",
+    "/proc/cpuinfo",
+    "/proc/filesystems",
+    "/proc/loadavg",
+    "/proc/meminfo",
+    "/proc/stat",
+    "/proc/uptime",
+    "/proc/version",
+    "/sys/devices/system/cpu",
+];
+const SINKS: [&str; 3] = ["/dev/full", "/dev/null", "/dev/zero"];
+
+const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+/// No symlinks, FIFOs, sockets or devices, since root's programs read these directories later.
+const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
+    ReadFile | ReadDir | WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | RemoveDir
+});
+
+/// The kernel's Landlock ABI, or 0. `HEATSHIELD_LANDLOCK_ABI` caps it, to test older kernels.
+pub fn landlock_abi() -> i32 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the call reads no memory and only returns a number.
+    let kernel = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0_usize,
+            ASK_VERSION,
+        )
+    };
+    let cap = std::env::var("HEATSHIELD_LANDLOCK_ABI").ok().and_then(|cap| cap.parse().ok());
+    (kernel as i32).min(cap.unwrap_or(i32::MAX)).max(0)
+}
+
+pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {
+    if wall.landlock == 0 {
+        return Ok(None);
+    }
+    let abi = ABI::from(wall.landlock);
+    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
+    if !AccessNet::from_all(abi).is_empty() {
+        ruleset = ruleset.handle_access(AccessNet::from_all(abi))?;
+    }
+    if !Scope::from_all(abi).is_empty() {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+
+    let mut ruleset = ruleset.create()?;
+    let mut allow = |paths: Vec<&Path>, rights: BitFlags<AccessFs>| {
+        let rules = path_beneath_rules(paths, rights & AccessFs::from_all(abi));
+        (&mut ruleset).add_rules(rules).map(drop)
+    };
+    let home: Vec<&Path> = wall.home.as_deref().into_iter().collect();
+    let read: Vec<&Path> = wall.read.iter().map(PathBuf::as_path).collect();
+    let write: Vec<&Path> = wall.write.iter().map(PathBuf::as_path).collect();
+    match role {
+        Role::Worker => {
+            allow(read, READ)?;
+            allow([home, write].concat(), WRITE | AccessFs::Refer)?;
+        }
+        Role::Program => {
+            let run = AccessFs::Execute;
+            allow([read, SYSTEM.map(Path::new).into()].concat(), READ | run)?;
+            allow(SINKS.map(Path::new).into(), WRITE)?;
+            // Without `Refer`, a directory full of links cannot be moved in from home.
+            allow(write, WRITE | run)?;
+            // Scripts make links and FIFOs, and home is deleted after the run.
+            allow(home, WRITE | run | make_bitflags!(AccessFs::{Refer | MakeSym | MakeFifo}))?;
+        }
+    }
+    Ok(Some(ruleset))
+}

@@ -1,0 +1,140 @@
+//! One attempt to get one result to Heat, and what the journal makes of it.
+
+use std::io::{Seek, Write};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::http::Kind;
+use crate::journal::Journal;
+use crate::model::{Deployment, DeploymentId, Outcome, json};
+use crate::signal::{self, Sender};
+
+/// Knows what Heat lists now. A stale result would complete the next update with old outputs.
+pub trait Listing: Send {
+    /// `is_fresh` says that the hook has only just finished, in this process.
+    fn lists(&mut self, id: &DeploymentId, is_fresh: bool) -> Listed;
+}
+
+pub enum Listed {
+    Yes,
+    No,
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delivery {
+    Done,
+    /// Heat has moved on, so the result stays here.
+    Stale,
+    Later {
+        cause: String,
+        timed_out: bool,
+    },
+    Never(String),
+}
+
+pub struct Courier {
+    pub journal: Journal,
+    pub sender: Sender,
+    /// Absent, the list in hand is all that there is to go by.
+    pub listing: Option<Box<dyn Listing>>,
+    /// `HEAT_CONFIG_NOTIFY`: a program that signals in our place.
+    pub notify_program: Option<PathBuf>,
+}
+
+impl Courier {
+    /// Sends the stored result, or `unsaved` if storing it failed.
+    pub fn deliver(
+        &mut self,
+        deployment: &Deployment,
+        unsaved: Option<&Outcome>,
+        is_fresh: bool,
+    ) -> Delivery {
+        let id = &deployment.id;
+        let mut claim = self.journal.claim(id);
+        if claim.is_none() && unsaved.is_none() {
+            return Delivery::Done;
+        }
+        let delivery = self.attempt(deployment, unsaved, is_fresh);
+        let mut is_news =
+            |cause: &str, is_final| claim.as_mut().is_none_or(|claim| claim.note(cause, is_final));
+        match &delivery {
+            Delivery::Done => {
+                let _ = self.journal.settle(id);
+            }
+            Delivery::Stale if is_news("Heat no longer lists this deployment", false) => {
+                tracing::warn!(deployment = %id, "not signalled: Heat no longer lists it");
+            }
+            Delivery::Later { cause, .. } if is_news(cause, false) => {
+                tracing::warn!(deployment = %id, "not signalled yet: {cause}");
+            }
+            Delivery::Never(cause) if is_news(cause, true) => {
+                tracing::error!(deployment = %id, "the result is undeliverable: {cause}");
+            }
+            _ => {}
+        }
+        delivery
+    }
+
+    fn attempt(
+        &mut self,
+        deployment: &Deployment,
+        unsaved: Option<&Outcome>,
+        is_fresh: bool,
+    ) -> Delivery {
+        if self.notify_program.is_none() && !signal::is_awaited(deployment) {
+            return Delivery::Done;
+        }
+        let later = |cause: String| Delivery::Later { cause, timed_out: false };
+        match self
+            .listing
+            .as_mut()
+            .map_or(Listed::Yes, |listing| listing.lists(&deployment.id, is_fresh))
+        {
+            Listed::Yes => {}
+            Listed::No => return Delivery::Stale,
+            Listed::Unknown(cause) => {
+                return later(format!("cannot tell whether Heat still wants the result: {cause}"));
+            }
+        }
+        let outcome = unsaved.cloned().map_or_else(|| self.journal.result(&deployment.id), Ok);
+        let outcome = outcome.unwrap_or_else(|error| {
+            Outcome::failure(deployment, &format!("the result was lost: {error:#}"))
+        });
+
+        if let Some(program) = &self.notify_program {
+            // It does its own retrying.
+            let notified = self.notify(program, deployment, outcome);
+            return notified
+                .map_or_else(|error| Delivery::Never(format!("{error:#}")), |()| Delivery::Done);
+        }
+        match self.sender.send(deployment, &outcome) {
+            Ok(()) => Delivery::Done,
+            Err(error) if error.is_transient() => {
+                Delivery::Later { timed_out: error.kind == Kind::Timeout, cause: error.message }
+            }
+            Err(error) => Delivery::Never(error.message),
+        }
+    }
+
+    fn notify(&self, program: &PathBuf, deployment: &Deployment, outcome: Outcome) -> Result<()> {
+        signal::check_hosts(deployment, &self.sender.policy)?;
+        let mut body = std::fs::File::from(rustix::fs::memfd_create(
+            "result",
+            rustix::fs::MemfdFlags::CLOEXEC,
+        )?);
+        body.write_all(json::spaced(&Value::Object(outcome.0)).as_bytes())?;
+        body.rewind()?;
+        // What it prints is dropped, since the Python one logs the signed URL.
+        let ran = Command::new(program)
+            .arg(self.journal.record_path(&deployment.id))
+            .stdin(body)
+            .output();
+        let status = ran.with_context(|| format!("failed to run {}", program.display()))?.status;
+        ensure!(status.success(), "{} failed ({status})", program.display());
+        Ok(())
+    }
+}

@@ -1,0 +1,247 @@
+//! Runs hooks and turns what they return into results. It keeps no journal and sends no signal.
+
+use std::rc::Rc;
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Map, Value};
+
+use super::{Observer, Setup};
+use crate::catalog::{Catalog, Hook, Provider};
+use crate::journal::Audit;
+use crate::model::{Deployment, Group, Kind, Outcome};
+use crate::policy::Refusal;
+use crate::supervise::{Ending, Report, Sink, Stream, Supervisor, Tail, Work};
+use crate::text::clipped;
+use crate::worker::wit::Entry;
+use crate::{files, signal};
+
+/// The output whose value is the whole result.
+const WHOLE_BODY: &str = "deploy_signal_body";
+const MESSAGE_LIMIT: usize = 16 << 10;
+const REFUSALS_SHOWN: usize = 3;
+
+pub struct Runner<'a> {
+    setup: &'a Setup,
+    pub catalog: Catalog<'a>,
+    pub supervisor: Supervisor,
+    /// Whether to start the next run's worker during this one.
+    pub more_to_come: bool,
+}
+
+pub struct Execution {
+    pub outcome: Outcome,
+    /// The hook's or the host's word on a failure. Empty if a tool merely exited non-zero.
+    pub message: String,
+    pub audit: Audit,
+    pub interrupted: bool,
+}
+
+impl Execution {
+    pub fn refused(deployment: &Deployment, error: &anyhow::Error) -> Self {
+        let message = clipped(&format!("{error:#}"), MESSAGE_LIMIT);
+        let audit = Audit { started: now(), ..Audit::default() };
+        Self { outcome: Outcome::failure(deployment, &message), message, audit, interrupted: false }
+    }
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(setup: &'a Setup) -> Self {
+        Self {
+            setup,
+            catalog: Catalog::new(&setup.paths, &setup.policy, &setup.client),
+            supervisor: Supervisor::new(&setup.paths, &setup.client),
+            more_to_come: false,
+        }
+    }
+
+    /// Whether policy takes this deployment at all, whatever its group.
+    pub fn admit(&self, deployment: &Deployment) -> Result<()> {
+        if let Some(error) = &self.setup.policy_error {
+            bail!("nothing runs until the server's policy is mended: {error}");
+        }
+        self.setup.policy.check_stack(deployment)?;
+        signal::check_hosts(deployment, &self.setup.policy)
+    }
+
+    /// The deployment's hook, verified and compiled.
+    pub fn prepare(
+        &mut self,
+        deployment: &Deployment,
+        observer: &mut dyn Observer,
+    ) -> Result<Rc<Hook>> {
+        self.admit(deployment)?;
+        let group = match &deployment.kind {
+            Kind::Hook(group) => group,
+            Kind::Malformed(why) => bail!("{why}"),
+            Kind::Merged | Kind::NothingToDo => bail!("this deployment has no hook to run"),
+        };
+        self.supervisor.warm_up();
+        let hook = self.catalog.hook_for(group, deployment)?;
+        self.compile(&hook, observer)?;
+        Ok(hook)
+    }
+
+    pub fn compile(&self, hook: &Hook, observer: &mut dyn Observer) -> Result<std::path::PathBuf> {
+        let source = hook.provider.to_string();
+        let compiled = self.catalog.compile(hook, &self.supervisor, || observer.compiling(&source));
+        compiled.with_context(|| format!("failed to load {source}"))
+    }
+
+    pub fn run(&mut self, hook: &Hook, deployment: &Deployment, sink: Sink<'_>) -> Execution {
+        let (started, clock) = (now(), Instant::now());
+        let Report { ending, streams, activity } =
+            match self.call(hook, Work::Apply(deployment), sink) {
+                Ok(report) => report,
+                Err(error) => return Execution::refused(deployment, &error),
+            };
+        let interrupted = matches!(ending, Ending::Interrupted);
+        let (outputs, failure) = returned(ending);
+        let [stdout, stderr] = streams.map(stream_text);
+        let mut outcome = Outcome::success(stdout, stderr);
+
+        let failure = match decode(outputs) {
+            Ok(outputs) => {
+                merge(&mut outcome, outputs, sink);
+                failure
+            }
+            Err(error) => Some((format!("{error:#}"), 1)),
+        };
+        let mut message = String::new();
+        if let Some((said, status)) = failure {
+            message = self.with_refusals(said, hook, &activity.refusals);
+            outcome = outcome.failing(deployment, &message, status);
+        }
+        let audit = Audit {
+            started,
+            duration_ms: clock.elapsed().as_millis() as u64,
+            source: Some(hook.provider.to_string()),
+            digest: Some(hook.component.digest),
+            signer: hook.signer.clone(),
+            grant: Some(hook.grant.clone()),
+            activity,
+        };
+        Execution { outcome, message, audit, interrupted }
+    }
+
+    /// The groups whose hook cleans up. A built-in needs a table in policy to count as in use.
+    pub fn pruning_groups(&mut self) -> Vec<Group> {
+        let mut groups = Vec::from_iter(self.catalog.groups().unwrap_or_default());
+        groups.retain(|group| {
+            let in_use = match self.catalog.resolve(group) {
+                Ok((Provider::Builtin(_), _)) => self.setup.policy.hook.contains_key(group),
+                Ok((Provider::Component { .. }, _)) => true,
+                _ => false,
+            };
+            in_use && self.catalog.hook(group).is_ok_and(|hook| hook.component.manifest.prune)
+        });
+        groups.retain(|_| self.setup.policy_error.is_none());
+        groups
+    }
+
+    /// Calls the hook's `prune` with those of `deployments` that are its own.
+    pub fn prune(&mut self, hook: &Hook, deployments: &[Deployment]) -> Result<()> {
+        let own = Kind::Hook(hook.grant.group.clone());
+        let is_current =
+            |deployment: &&Deployment| deployment.kind == own && self.admit(deployment).is_ok();
+        let current: Vec<&Deployment> = deployments.iter().filter(is_current).collect();
+        let report = self.call(hook, Work::Prune(&current), &mut |_, _| {})?;
+        let [_, stderr] = report.streams.map(Tail::text);
+        if !stderr.trim().is_empty() {
+            tracing::warn!(
+                "while pruning {}: {}",
+                hook.grant.group,
+                clipped(&stderr, MESSAGE_LIMIT)
+            );
+        }
+        match returned(report.ending) {
+            (_, Some((said, _))) => {
+                bail!(self.with_refusals(said, hook, &report.activity.refusals))
+            }
+            (_, None) => Ok(()),
+        }
+    }
+
+    fn call(&mut self, hook: &Hook, work: Work<'_>, sink: Sink<'_>) -> Result<Report> {
+        let mut recompiled = false;
+        loop {
+            let artifact = self.compile(hook, &mut super::Logged)?;
+            let report = self.supervisor.run(hook.as_run(&artifact), work, self.more_to_come, sink);
+            // Only a worker's word says so. One that has run a program is lying.
+            let untouched = report.activity.programs.is_empty() && report.activity.hosts.is_empty();
+            if recompiled || !untouched || !matches!(report.ending, Ending::Unloadable(_)) {
+                return Ok(report);
+            }
+            files::remove(&artifact)?;
+            recompiled = true;
+        }
+    }
+
+    /// A hook sees a refusal as a bare error, so we add what was refused and how to allow it.
+    fn with_refusals(&self, said: String, hook: &Hook, refusals: &[Refusal]) -> String {
+        let mut lines = vec![clipped(&said, MESSAGE_LIMIT)];
+        // Libraries look before they write. Allowing the write allows the look too.
+        let writes = refusals.iter().any(|refusal| !matches!(refusal, Refusal::Read(_)));
+        let telling =
+            refusals.iter().filter(|refusal| !writes || !matches!(refusal, Refusal::Read(_)));
+        for refusal in telling.take(REFUSALS_SHOWN) {
+            lines.push(match refusal.remedy(&hook.grant) {
+                Some(remedy) => {
+                    format!("refused: {refusal}. {}", self.setup.policy.advice(&remedy))
+                }
+                None => format!("refused: {refusal}"),
+            });
+        }
+        lines.retain(|line| !line.is_empty());
+        lines.join("\n")
+    }
+}
+
+/// The outputs and, for a failure, its message and status.
+fn returned(ending: Ending) -> (Vec<Entry>, Option<(String, i32)>) {
+    let failed = |message: String| (Vec::new(), Some((message, 1)));
+    match ending {
+        Ending::Returned(Ok(outputs)) => (outputs, None),
+        Ending::Returned(Err(failure)) => {
+            (failure.outputs, Some((failure.error_output, failure.status_code)))
+        }
+        Ending::Failed(cause) => failed(cause),
+        Ending::Unloadable(cause) => failed(format!("failed to load the compiled hook: {cause}")),
+        Ending::Interrupted => failed("interrupted".into()),
+    }
+}
+
+fn decode(outputs: Vec<Entry>) -> Result<Map<String, Value>> {
+    let decode = |Entry { name, value }: Entry| {
+        let bad = || format!("the hook's output {:?} is not JSON", clipped(&name, 80));
+        let value = serde_json::from_str(&value).with_context(bad)?;
+        Ok((name, value))
+    };
+    outputs.into_iter().map(decode).collect()
+}
+
+fn merge(outcome: &mut Outcome, mut outputs: Map<String, Value>, sink: Sink<'_>) {
+    match outputs.shift_remove(WHOLE_BODY) {
+        Some(Value::Object(body)) => (outputs, *outcome) = (body, Outcome::default()),
+        // The status is the hook's verdict, not an output.
+        _ => _ = outputs.shift_remove(Outcome::STATUS),
+    }
+    // Streams that come as outputs have not been shown yet.
+    for (name, stream) in [(Outcome::STDOUT, Stream::Stdout), (Outcome::STDERR, Stream::Stderr)] {
+        if let Some(Value::String(text)) = outputs.get(name) {
+            sink(stream, text.as_bytes());
+        }
+    }
+    outcome.0.extend(outputs);
+}
+
+fn stream_text(tail: Tail) -> String {
+    match tail.dropped {
+        0 => tail.text(),
+        dropped => format!("[heatshield: the first {dropped} bytes were trimmed]\n{}", tail.text()),
+    }
+}
+
+fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+}

@@ -1,0 +1,126 @@
+//! Reading within a limit, and writing so that a crash leaves the old file or the new one.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
+
+/// The largest metadata document, settings file or policy.
+pub const DOCUMENT_LIMIT: u64 = 128 << 20;
+
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes))
+        .with_context(|| format!("failed to read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= limit, "{} is over the limit of {limit} bytes", path.display());
+    Ok(bytes)
+}
+
+/// A UTF-8 file's text, less any byte order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::from_utf8(read(path, DOCUMENT_LIMIT)?)
+        .with_context(|| format!("{} is not UTF-8; save it as UTF-8", path.display()))?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+/// The entries of a directory in byte order. An absent directory has none.
+pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
+    let entries: io::Result<Vec<PathBuf>> = match fs::read_dir(dir) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries.and_then(|all| all.map(|entry| Ok(entry?.path())).collect()),
+    };
+    let mut entries = entries.with_context(|| format!("failed to list {}", dir.display()))?;
+    entries.sort();
+    Ok(entries)
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+}
+
+/// Makes a directory with `mode`, and its ancestors with 0755. One that exists stays as it is.
+pub fn create_dir(dir: &Path, mode: u32) -> Result<()> {
+    if dir.is_dir() {
+        return Ok(());
+    }
+    let create = |dir: &Path, mode: u32| DirBuilder::new().recursive(true).mode(mode).create(dir);
+    create(parent(dir), 0o755)
+        .and_then(|()| create(dir, mode))
+        .with_context(|| format!("failed to create {}", dir.display()))
+}
+
+/// Replaces a file in one step. It is on disk when this returns.
+pub fn write(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    let mut draft = draft(path, mode)?;
+    draft.write_all(content.as_ref()).with_context(|| failed_to_write(path))?;
+    publish(draft, path)
+}
+
+/// Like [`write`], without waiting for the disk. For files that a power cut may lose.
+pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    let mut draft = draft(path, mode)?;
+    (draft.write_all(content.as_ref()))
+        .and_then(|()| Ok(draft.persist(path).map(drop)?))
+        .with_context(|| failed_to_write(path))
+}
+
+/// A hidden file beside `path`, which goes when dropped unless it is [`publish`]ed.
+pub fn draft(path: &Path, mode: u32) -> Result<NamedTempFile> {
+    let draft = tempfile::Builder::new().prefix(".draft").tempfile_in(parent(path));
+    let draft = draft.with_context(|| failed_to_write(path))?;
+    draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+    Ok(draft)
+}
+
+pub fn publish(draft: NamedTempFile, path: &Path) -> Result<()> {
+    (draft.as_file().sync_all())
+        .and_then(|()| Ok(draft.persist(path)?))
+        .and_then(|_| sync_parent(path))
+        .with_context(|| failed_to_write(path))
+}
+
+/// Makes the creation or removal of `path` durable.
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(parent(path))?.sync_all()
+}
+
+/// Removes a file if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        done => done.with_context(|| format!("failed to remove {}", path.display())),
+    }
+}
+
+/// Removes a directory's oldest files until at most `count` and `bytes` remain.
+pub fn keep_newest(dir: &Path, count: usize, bytes: u64) -> Result<()> {
+    let dated = |path: PathBuf| {
+        let found = path.metadata().ok()?;
+        Some((found.modified().ok()?, found.len(), path))
+    };
+    let mut found: Vec<_> = list(dir)?.into_iter().filter_map(dated).collect();
+    found.sort();
+    let mut total = 0;
+    for (index, (_, size, path)) in found.iter().rev().enumerate() {
+        total += size;
+        if index > 0 && (index >= count || total > bytes) {
+            remove(path)?;
+        }
+    }
+    Ok(())
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn failed_to_write(path: &Path) -> String {
+    format!("failed to write {}", path.display())
+}

@@ -1,0 +1,246 @@
+//! The one HTTP client. Every request has a deadline and a size limit, and no error holds a query.
+
+mod error;
+mod retry;
+
+use std::io::Read;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reqwest::blocking::ClientBuilder;
+use reqwest::header::HeaderMap;
+pub use reqwest::{Method, StatusCode};
+use serde_json::Value;
+use url::Url;
+
+pub use error::{Error, Kind};
+pub use retry::Backoff;
+
+use crate::{files, paths};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+const REDIRECT_LIMIT: usize = 10;
+
+/// Cheap to clone, and keeps its connections.
+#[derive(Clone, Default)]
+pub struct Client {
+    ca_files: Vec<PathBuf>,
+    /// Made on first use, for `http` and for `https`: loading the system's CAs is slow.
+    made: Arc<[OnceLock<reqwest::blocking::Client>; 2]>,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: Vec<(String, Vec<u8>)>,
+    pub body: Vec<u8>,
+    /// For all of it, from looking up the name to the last byte.
+    pub timeout: Duration,
+    pub size_limit: u64,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    pub url: Url,
+}
+
+/// Parses an `http` or `https` URL, which `what` names in the error.
+pub fn parse_url(what: &str, text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| Error::new(Kind::Settings, format!("{what} is not an http or https URL")))
+}
+
+/// `base` with more path segments, each encoded.
+pub fn below<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self {
+            method,
+            url,
+            headers: Vec::new(),
+            body: Vec::new(),
+            timeout: Duration::from_secs(20),
+            size_limit: files::DOCUMENT_LIMIT,
+        }
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn json(mut self, text: impl Into<Vec<u8>>) -> Self {
+        self.body = text.into();
+        self.header("Content-Type", "application/json")
+    }
+
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+}
+
+impl Client {
+    /// Trusts the system's CAs, those in `ca_files`, and those in `REQUESTS_CA_BUNDLE`.
+    pub fn new(mut ca_files: Vec<PathBuf>) -> Self {
+        ca_files.extend(paths::from_env("REQUESTS_CA_BUNDLE"));
+        Self { ca_files, made: Arc::default() }
+    }
+
+    /// One exchange, through the environment's proxy if it names one. Any status is a reply.
+    pub fn send(&self, request: &Request) -> Result<Reply> {
+        let made = &self.made[usize::from(request.url.scheme() == "https")];
+        let client = match made.get() {
+            Some(client) => client,
+            None => {
+                let client = self.builder(&request.url)?.build().map_err(Error::of_setup)?;
+                made.get_or_init(|| client)
+            }
+        };
+        exchange(client, request)
+    }
+
+    /// Like [`send`](Self::send), but straight to addresses that the caller has vetted.
+    pub fn send_to(&self, addresses: &[SocketAddr], request: &Request) -> Result<Reply> {
+        let host = request.url.host_str().unwrap_or_default();
+        let builder = self.builder(&request.url)?.no_proxy().resolve_to_addrs(host, addresses);
+        exchange(&builder.build().map_err(Error::of_setup)?, request)
+    }
+
+    /// Like [`send`](Self::send), following redirects. Only for requests without credentials.
+    pub fn follow(&self, request: &Request) -> Result<Reply> {
+        follow(request, |request| self.send(request))
+    }
+
+    /// Like [`follow`](Self::follow) for a request with a body, which stays on its host. After
+    /// any other redirect a client would drop the body, and Heat reads no body as success.
+    pub fn follow_in_place(&self, first: &Request) -> Result<Reply> {
+        follow(first, |request| {
+            let reply = self.send(request)?;
+            let next =
+                reply.header("Location").and_then(|location| request.url.join(location).ok());
+            let stays = next.is_some_and(|next| next.host() == first.url.host());
+            match reply.status.as_u16() {
+                307 | 308 if stays => Ok(reply),
+                300..400 => reply.ok(),
+                _ => Ok(reply),
+            }
+        })
+    }
+
+    fn builder(&self, url: &Url) -> Result<ClientBuilder> {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = ClientBuilder::new()
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(concat!("heatshield/", env!("CARGO_PKG_VERSION")));
+        if url.scheme() != "https" {
+            return Ok(builder.tls_certs_only([]));
+        }
+        let mut certificates = Vec::new();
+        for file in &self.ca_files {
+            let unusable = |cause: String| {
+                Error::new(
+                    Kind::Tls,
+                    format!("the CA file {} is unusable: {cause}", file.display()),
+                )
+            };
+            let pem = files::read_text(file).map_err(|error| unusable(format!("{error:#}")))?;
+            match reqwest::Certificate::from_pem_bundle(pem.as_bytes()) {
+                Ok(found) if !found.is_empty() => certificates.extend(found),
+                _ => return Err(unusable("it holds no PEM certificate".into())),
+            }
+        }
+        Ok(builder.tls_certs_merge(certificates))
+    }
+}
+
+/// Sends with `send` until the reply is no redirect. Authorization stays with the first origin.
+pub fn follow(first: &Request, mut send: impl FnMut(&Request) -> Result<Reply>) -> Result<Reply> {
+    let mut request = first.clone();
+    for _ in 0..=REDIRECT_LIMIT {
+        let reply = send(&request)?;
+        let next = reply.header("Location").and_then(|location| request.url.join(location).ok());
+        match next.filter(|_| reply.status.is_redirection()) {
+            Some(next) => request.url = next,
+            None => return Ok(reply),
+        }
+        if request.url.origin() != first.url.origin() {
+            request.headers.retain(|(name, _)| name != "Authorization");
+        }
+    }
+    Err(Error::about(&first.url, Kind::Reply, "redirects more than 10 times"))
+}
+
+fn exchange(client: &reqwest::blocking::Client, request: &Request) -> Result<Reply> {
+    let url = &request.url;
+    let mut builder = client.request(request.method.clone(), url.clone()).timeout(request.timeout);
+    for (name, value) in &request.headers {
+        builder = builder.header(name, value.as_slice());
+    }
+    if !request.body.is_empty() {
+        builder = builder.body(request.body.clone());
+    }
+    let response = builder.send().map_err(|error| Error::of_exchange(url, &error))?;
+    let (status, headers) = (response.status(), response.headers().clone());
+    let mut body = Vec::new();
+    let read = response.take(request.size_limit.saturating_add(1)).read_to_end(&mut body);
+    read.map_err(|error| Error::of_exchange(url, &error))?;
+    if body.len() as u64 > request.size_limit {
+        let excess = format!("sent more than the limit of {} bytes", request.size_limit);
+        return Err(Error::about(url, Kind::TooLarge, &excess));
+    }
+    Ok(Reply { status, headers, body, url: url.clone() })
+}
+
+impl Reply {
+    /// An error unless the status is a success.
+    pub fn ok(self) -> Result<Self> {
+        match self.status.is_success() {
+            true => Ok(self),
+            false => Err(Error::of_status(&self.url, self.status)),
+        }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn json(&self) -> Result<Value> {
+        let body = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body);
+        serde_json::from_slice(body).map_err(|error| self.invalid(&format!("bad JSON: {error}")))
+    }
+
+    /// The error for a reply that holds `what` instead of what was expected.
+    pub fn invalid(&self, what: &str) -> Error {
+        Error::about(&self.url, Kind::Reply, &format!("sent {what}"))
+    }
+}
+
+/// The addresses of a URL's host, IPv4 first.
+pub fn resolve(url: &Url, timeout: Duration) -> Result<Vec<SocketAddr>> {
+    // The system's resolver has no deadline, so it gets a thread that can be left behind.
+    let (answer, answered) = std::sync::mpsc::channel();
+    let asked = url.clone();
+    std::thread::spawn(move || answer.send(asked.socket_addrs(|| None)));
+    match answered.recv_timeout(timeout) {
+        Ok(Ok(mut addresses)) if !addresses.is_empty() => {
+            addresses.sort();
+            Ok(addresses)
+        }
+        _ => Err(Error::about(url, Kind::Dns, "has no address in DNS")),
+    }
+}

@@ -1,0 +1,36 @@
+//! The agent that carries out OpenStack Heat's software deployments through sandboxed hooks.
+//!
+//! This library serves the binary and its tests, and is not a stable interface. Each group of
+//! modules below imports only from the groups after it; `docs/architecture.md` has the map.
+
+pub mod cli;
+pub mod legacy;
+
+#[cfg(feature = "author")]
+pub mod author;
+pub mod refresh;
+pub mod render;
+
+pub mod deploy;
+
+pub mod journal;
+pub mod signal;
+
+pub mod catalog;
+
+pub mod supervise;
+
+pub mod worker;
+
+pub mod confine;
+pub mod http;
+pub mod openstack;
+
+pub mod policy;
+
+pub mod model;
+pub mod paths;
+
+pub mod files;
+pub mod log;
+pub mod text;

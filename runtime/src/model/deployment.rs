@@ -1,0 +1,161 @@
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Map, Value};
+
+use super::{DeploymentId, Group, json, python};
+
+const UNGROUPED: &str = "Heat::Ungrouped";
+
+/// The inputs with which one can answer for a deployment.
+const SIGNAL_CREDENTIALS: [&str; 8] = [
+    "deploy_signal_id",
+    "deploy_auth_url",
+    "deploy_username",
+    "deploy_user_id",
+    "deploy_password",
+    "deploy_project_id",
+    "deploy_region_name",
+    "deploy_queue_id",
+];
+
+/// Whether a group's config is merged into the metadata instead of given to a hook.
+pub fn is_merged_group(group: &Value) -> bool {
+    group.is_null() || group == "os-apply-config" || group == UNGROUPED
+}
+
+/// One entry of Heat's list. Even a malformed one is kept, because Heat waits for its answer.
+#[derive(Clone, Debug)]
+pub struct Deployment {
+    pub id: DeploymentId,
+    pub kind: Kind,
+    /// The entry with its inputs coerced and its software component unwrapped.
+    pub document: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Hook(Group),
+    /// See [`is_merged_group`].
+    Merged,
+    /// A software component that has no config for this action.
+    NothingToDo,
+    Malformed(String),
+}
+
+impl Deployment {
+    pub fn new(mut document: Value) -> Self {
+        let id: Result<DeploymentId> = match &document["id"] {
+            Value::Null => Err(anyhow::anyhow!("the deployment has no `id`; give it any new one")),
+            id => json::text(id).parse(),
+        };
+        let (id, kind) = match id {
+            Ok(id) => (id, prepare(&mut document)),
+            Err(error) => (DeploymentId::standing_in_for(&document.to_string()), Err(error)),
+        };
+        let kind = kind.unwrap_or_else(|error| Kind::Malformed(format!("{error:#}")));
+        Self { id, kind, document }
+    }
+
+    pub fn list(entries: Vec<Value>) -> Vec<Self> {
+        entries.into_iter().map(Self::new).collect()
+    }
+
+    pub fn name(&self) -> &str {
+        self.document["name"].as_str().unwrap_or_default()
+    }
+
+    /// The group as the template spelt it.
+    pub fn group(&self) -> &str {
+        self.document["group"].as_str().unwrap_or(UNGROUPED)
+    }
+
+    pub fn action(&self) -> &str {
+        self.input("deploy_action").unwrap_or("CREATE")
+    }
+
+    /// A text input that is set and not empty.
+    pub fn input(&self, name: &str) -> Option<&str> {
+        input(&self.document, name).filter(|text| !text.is_empty())
+    }
+
+    /// Each input once. The last of a name wins, because Heat puts its own last.
+    pub fn inputs(&self) -> Map<String, Value> {
+        let pair = |input: &Value| (json::text(&input["name"]), input["value"].clone());
+        items(&self.document["inputs"]).iter().map(pair).collect()
+    }
+
+    /// Each declared output's name, and whether it is an error output.
+    pub fn outputs(&self) -> impl Iterator<Item = (&str, bool)> {
+        let outputs = items(&self.document["outputs"]).iter();
+        outputs
+            .filter_map(|output| Some((output["name"].as_str()?, output["error_output"] == true)))
+    }
+
+    pub fn without_signal_credentials(&self) -> Self {
+        let mut copy = self.clone();
+        if let Some(Value::Array(inputs)) = copy.document.get_mut("inputs") {
+            inputs.retain(|input| !SIGNAL_CREDENTIALS.iter().any(|name| input["name"] == *name));
+        }
+        copy
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn input<'a>(document: &'a Value, name: &str) -> Option<&'a str> {
+    items(&document["inputs"]).iter().rfind(|input| input["name"] == name)?["value"].as_str()
+}
+
+fn prepare(document: &mut Value) -> Result<Kind> {
+    check_shape(document)?;
+    if let Some(Value::Array(inputs)) = document.get_mut("inputs") {
+        inputs.iter_mut().try_for_each(coerce)?;
+    }
+    if document["group"] == "component" && !unwrap_component(document)? {
+        return Ok(Kind::NothingToDo);
+    }
+    match &document["group"] {
+        group if is_merged_group(group) => Ok(Kind::Merged),
+        Value::String(group) => Ok(Kind::Hook(Group::from_metadata(group)?)),
+        _ => bail!("`group` must be text"),
+    }
+}
+
+fn check_shape(document: &Value) -> Result<()> {
+    for key in ["inputs", "outputs"] {
+        let list = &document[key];
+        ensure!(
+            (list.is_null() || list.is_array())
+                && items(list).iter().all(|item| item["name"].is_string()),
+            "`{key}` must be a list of objects, each with a `name`"
+        );
+    }
+    let options = &document["options"];
+    ensure!(options.is_null() || options.is_object(), "`options` must be an object");
+    Ok(())
+}
+
+fn coerce(input: &mut Value) -> Result<()> {
+    let value = input.get("value");
+    let value = value.with_context(|| format!("the input {} has no `value`", input["name"]))?;
+    if input["type"] == "String" && !value.is_string() {
+        input["value"] = if value.is_null() { "".into() } else { python::text(value).into() };
+    }
+    Ok(())
+}
+
+/// Puts the config and tool for this action in place of the component's own, if it has any.
+fn unwrap_component(document: &mut Value) -> Result<bool> {
+    let action = input(document, "deploy_action").unwrap_or("CREATE");
+    let configs = document["config"]["configs"].as_array();
+    let configs = configs.context("a component's `config` must hold the list `configs`")?;
+    let applies = |config: &&Value| items(&config["actions"]).iter().any(|each| each == action);
+    let Some(chosen) = configs.iter().find(applies).cloned() else {
+        return Ok(false);
+    };
+    ensure!(chosen["tool"].is_string(), "the component's config for {action} has no `tool`");
+    document["group"] = chosen["tool"].clone();
+    document["config"] = chosen["config"].clone();
+    Ok(true)
+}

@@ -1,0 +1,1 @@
+../../../hook-sdk/rust/src/json.rs

@@ -1,0 +1,17 @@
+//! Plain types, and the parsing that makes them trustworthy.
+
+mod deployment;
+mod digest;
+pub mod document;
+// The hook SDK's file, linked, so that host and hooks spell JSON alike.
+pub mod json;
+mod manifest;
+mod names;
+mod outcome;
+pub mod python;
+
+pub use deployment::{Deployment, Kind, is_merged_group};
+pub use digest::Digest;
+pub use manifest::{Exec, Manifest};
+pub use names::{DeploymentId, Group};
+pub use outcome::Outcome;

@@ -1,0 +1,64 @@
+//! Version 2 of AWS's query signatures, which Heat's CFN API checks through Keystone.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use ring::hmac;
+use url::{Position, Url};
+
+use crate::http::Method;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+#[derive(Clone, PartialEq)]
+pub struct Keys {
+    pub access: String,
+    pub secret: String,
+}
+
+impl Keys {
+    /// `url` with `parameters` as its query, signed.
+    pub fn sign(&self, method: &Method, url: &Url, parameters: &[(&str, &str)]) -> Url {
+        let mut parameters = parameters.to_vec();
+        parameters.extend([
+            ("AWSAccessKeyId", self.access.as_str()),
+            ("SignatureMethod", "HmacSHA256"),
+            ("SignatureVersion", "2"),
+        ]);
+        parameters.sort_unstable();
+        let query: Vec<String> = parameters.iter().map(|(name, value)| pair(name, value)).collect();
+        let query = query.join("&");
+
+        // The host as the Host header will spell it, since that is what Heat passes on.
+        let host = &url[Position::BeforeHost..Position::AfterPort];
+        let text = format!("{method}\n{host}\n{}\n{query}", url.path());
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.secret.as_bytes());
+        let signature = BASE64_STANDARD.encode(hmac::sign(&key, text.as_bytes()));
+
+        let mut signed = url.clone();
+        signed.set_query(Some(&format!("{query}&{}", pair("Signature", &signature))));
+        signed
+    }
+}
+
+fn pair(name: &str, value: &str) -> String {
+    format!("{name}={}", utf8_percent_encode(value, ESCAPED))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn signs_as_the_python_agent_does() {
+        let keys = Keys { access: "AK".into(), secret: "SK".into() };
+        let parameters = [
+            ("StackName", "my stack"),
+            ("Action", "DescribeStackResource"),
+            ("LogicalResourceId", "srv"),
+        ];
+        let url = "http://127.0.0.1:8111/cfn/v1/".parse().unwrap();
+        let signed = keys.sign(&Method::GET, &url, &parameters);
+        let (_, signature) = signed.query_pairs().last().unwrap();
+        assert_eq!(signature, "AVBWst8GBhDacZoAwEuSylAaz+F/16g3/4j9QqFvRXU=");
+    }
+}

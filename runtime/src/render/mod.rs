@@ -1,0 +1,1 @@
+//! os-apply-config's templates.

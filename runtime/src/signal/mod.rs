@@ -1,0 +1,130 @@
+//! Tells Heat a result, by whichever transport the deployment's inputs describe.
+
+mod heat;
+mod queue;
+mod signed_url;
+mod trim;
+
+use serde_json::Value;
+use url::Url;
+
+pub use signed_url::OwnCredentials;
+pub use trim::fit;
+
+use crate::http::{self, Client, Error, Kind, Result};
+use crate::model::{Deployment, Outcome, json};
+use crate::openstack::{Credentials, Session};
+use crate::policy::Policy;
+
+/// Where a result goes. With NO_SIGNAL there is none.
+pub enum Target {
+    /// CFN_SIGNAL is a POST, TEMP_URL_SIGNAL a PUT.
+    SignedUrl {
+        url: Url,
+        put: bool,
+    },
+    Queue {
+        credentials: Credentials,
+        queue: String,
+    },
+    Heat(Credentials),
+}
+
+impl Target {
+    /// The inputs that are present decide, as with the Python agent.
+    pub fn all(deployment: &Deployment) -> Result<Vec<Self>> {
+        let input = |name: &str| deployment.input(name).map(String::from);
+        let mut targets = Vec::new();
+        if let Some(url) = deployment.input("deploy_signal_id") {
+            let put = deployment.input("deploy_signal_verb") == Some("PUT");
+            targets.push(Self::SignedUrl { url: http::parse_url("deploy_signal_id", url)?, put });
+        }
+        if let Some(url) = deployment.input("deploy_auth_url") {
+            let credentials = Credentials {
+                auth_url: http::parse_url("deploy_auth_url", url)?,
+                user_id: required(deployment, "deploy_user_id")?.into(),
+                password: required(deployment, "deploy_password")?.into(),
+                project_id: required(deployment, "deploy_project_id")?.into(),
+                region: input("deploy_region_name"),
+                interface: "public".into(),
+            };
+            targets.push(match input("deploy_queue_id") {
+                Some(queue) => Self::Queue { credentials, queue },
+                None => Self::Heat(credentials),
+            });
+        }
+        Ok(targets)
+    }
+
+    /// The first server that a signal goes to.
+    pub fn url(&self) -> &Url {
+        match self {
+            Self::SignedUrl { url, .. } => url,
+            Self::Queue { credentials, .. } | Self::Heat(credentials) => &credentials.auth_url,
+        }
+    }
+
+    /// In bytes of encoded body, a little under what a stock cloud takes.
+    fn size_limit(&self) -> usize {
+        match self {
+            Self::SignedUrl { put: true, .. } => 8 << 20,
+            Self::SignedUrl { .. } | Self::Heat(_) => 950_000,
+            Self::Queue { .. } => 250_000,
+        }
+    }
+}
+
+/// Whether Heat waits for this deployment's result.
+pub fn is_awaited(deployment: &Deployment) -> bool {
+    !Target::all(deployment).is_ok_and(|targets| targets.is_empty())
+}
+
+/// An error if policy would keep the result from going where it must.
+pub fn check_hosts(deployment: &Deployment, policy: &Policy) -> anyhow::Result<()> {
+    let targets = Target::all(deployment).unwrap_or_default();
+    targets.iter().try_for_each(|target| policy.check_signal_host(target.url()))
+}
+
+#[derive(Clone)]
+pub struct Sender {
+    pub client: Client,
+    pub policy: Policy,
+    pub own: OwnCredentials,
+    /// Which of the catalog's endpoints to use.
+    pub interface: String,
+}
+
+impl Sender {
+    pub fn send(&self, deployment: &Deployment, outcome: &Outcome) -> Result<()> {
+        let body = json::spaced(&Value::Object(fit(deployment, outcome.clone()).0));
+        for target in Target::all(deployment)? {
+            self.allow(target.url())?;
+            match target {
+                Target::SignedUrl { url, put } => {
+                    signed_url::send(self, deployment, url, put, &body)
+                }
+                Target::Queue { credentials, queue } => {
+                    queue::send(self, self.session(credentials), &queue, &body)
+                }
+                Target::Heat(credentials) => {
+                    heat::send(self, self.session(credentials), deployment, &body)
+                }
+            }?;
+        }
+        Ok(())
+    }
+
+    fn session(&self, credentials: Credentials) -> Session {
+        Session::new(Credentials { interface: self.interface.clone(), ..credentials })
+    }
+
+    fn allow(&self, url: &Url) -> Result<()> {
+        let allowed = self.policy.check_signal_host(url);
+        allowed.map_err(|refusal| Error::new(Kind::Settings, refusal.to_string()))
+    }
+}
+
+fn required<'a>(deployment: &'a Deployment, name: &str) -> Result<&'a str> {
+    let missing = || Error::new(Kind::Settings, format!("the signal needs the input {name}"));
+    deployment.input(name).ok_or_else(missing)
+}

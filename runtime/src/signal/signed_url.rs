@@ -1,0 +1,59 @@
+//! CFN_SIGNAL and TEMP_URL_SIGNAL: a URL that carries its own signature.
+
+use url::Url;
+
+use super::{Sender, heat};
+use crate::http::{Error, Method, Request, Result, StatusCode};
+use crate::model::Deployment;
+use crate::openstack::{Credentials, Session, ec2};
+
+/// What the server polls with. Heat also takes a deployment's result under these.
+#[derive(Clone, Default)]
+pub struct OwnCredentials {
+    /// With the CFN endpoint that they are for.
+    pub cfn: Option<(Url, ec2::Keys)>,
+    pub keystone: Option<Credentials>,
+}
+
+pub fn send(
+    sender: &Sender,
+    deployment: &Deployment,
+    url: Url,
+    put: bool,
+    body: &str,
+) -> Result<()> {
+    let method = if put { Method::PUT } else { Method::POST };
+    let send = |url: Url| {
+        let request = Request::new(method.clone(), url).json(body);
+        sender.client.follow_in_place(&request)?.ok().map(drop)
+    };
+    let refusal = match send(url.clone()) {
+        Err(error) if !put && error.status == Some(StatusCode::FORBIDDEN) => error,
+        sent => return sent,
+    };
+
+    // Keystone honours a CFN signature for 15 minutes, and Heat never renews it.
+    let OwnCredentials { cfn, keystone } = &sender.own;
+    let again = match (cfn, keystone) {
+        // Our signature goes to our own Heat, and for a signal only.
+        (Some((endpoint, keys)), _)
+            if endpoint.origin() == url.origin() && url.path().contains("/signal/") =>
+        {
+            send(keys.sign(&method, &url, &[]))
+        }
+        (_, Some(credentials)) => {
+            heat::send(sender, Session::new(credentials.clone()), deployment, body)
+        }
+        _ => Err(refusal.clone()),
+    };
+    again.map_err(|error| match error.is_transient() {
+        true => error,
+        false => Error {
+            message: format!(
+                "{refusal}. A CFN_SIGNAL URL expires 15 minutes after Heat makes it; give a slow \
+                 deployment `signal_transport: HEAT_SIGNAL`, or raise Keystone's [credential] auth_ttl"
+            ),
+            ..refusal
+        },
+    })
+}

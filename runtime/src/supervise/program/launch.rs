@@ -1,0 +1,155 @@
+//! A hook's command made exact, and the reasons why one does not start.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+
+use rustix::fs::{MemfdFlags, SealFlags};
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+use crate::model::Exec;
+use crate::paths::Paths;
+use crate::policy::Grant;
+use crate::supervise::place::Place;
+use crate::text::clipped;
+use crate::worker::wit::{Command, RunError};
+
+const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Linux's limit for one variable, with its name.
+const VARIABLE_LIMIT: usize = 128 << 10;
+/// What systemd tells the agent. A service that a script starts would take these for its own.
+const NOT_INHERITED: [&str; 4] =
+    ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"];
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Launch {
+    program: PathBuf,
+    args: Vec<String>,
+    env: Vec<(String, String)>,
+    cwd: PathBuf,
+    stdin: Vec<u8>,
+}
+
+impl Launch {
+    pub fn new(
+        paths: &Paths,
+        grant: &Grant,
+        place: &Place,
+        command: &Command,
+    ) -> Result<Self, RunError> {
+        command.env.iter().try_for_each(check_variable).map_err(RunError::Failed)?;
+        let cwd = place.config_dir.join(command.cwd.as_deref().unwrap_or_default());
+        let mut env = base_environment(paths, grant, place);
+        env.extend(command.env.iter().cloned());
+        Ok(Self {
+            program: find(&command.program, &cwd, grant.exec)?,
+            args: command.args.clone(),
+            env,
+            cwd,
+            stdin: command.stdin.clone(),
+        })
+    }
+
+    /// Its environment is the caller's and then ours. The warden's own is empty.
+    pub fn command(&self) -> io::Result<process::Command> {
+        let mut command = process::Command::new(&self.program);
+        for name in NOT_INHERITED {
+            command.env_remove(name);
+        }
+        command.args(&self.args).envs(self.env.iter().cloned()).current_dir(&self.cwd);
+        command.stdin(self.input()?);
+        Ok(command)
+    }
+
+    /// A file in memory, so that nobody has to feed a pipe.
+    fn input(&self) -> io::Result<Stdio> {
+        if self.stdin.is_empty() {
+            return Ok(Stdio::null());
+        }
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let mut file = File::from(rustix::fs::memfd_create("stdin", flags)?);
+        file.write_all(&self.stdin)?;
+        file.rewind()?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::GROW | SealFlags::WRITE)?;
+        Ok(file.into())
+    }
+
+    pub fn explain(&self, error: &io::Error) -> RunError {
+        let program = self.program.display();
+        let cause = match (error.kind(), error.raw_os_error()) {
+            (ErrorKind::NotFound, _) if !self.cwd.is_dir() => {
+                format!("its directory {} does not exist", self.cwd.display())
+            }
+            (ErrorKind::NotFound, _) if !self.program.exists() => {
+                return RunError::NotFound(format!("{program} is not installed"));
+            }
+            (ErrorKind::NotFound, _) => "the interpreter on its `#!` line is not installed".into(),
+            (ErrorKind::ArgumentListTooLong, _) => {
+                "its inputs together are more than Linux passes to a program".into()
+            }
+            (_, Some(libc::ENOEXEC)) => "it is not a program, and has no `#!` line".into(),
+            _ => error.to_string(),
+        };
+        RunError::Failed(format!("failed to start {program}: {cause}"))
+    }
+
+    /// Like [`explain`](Self::explain), naming a missing interpreter. It reads the program as the
+    /// agent's user, so it is not for confined ones.
+    pub fn explain_to_operator(&self, error: &io::Error) -> RunError {
+        let mut start = Vec::new();
+        let _ = File::open(&self.program).and_then(|file| file.take(256).read_to_end(&mut start));
+        let first_line = String::from_utf8_lossy(&start).split('\n').next().map(str::to_owned);
+        match (self.explain(error), first_line.filter(|line| line.starts_with("#!"))) {
+            (RunError::Failed(why), Some(line)) if error.kind() == ErrorKind::NotFound => {
+                RunError::Failed(format!("{why}: {line:?}"))
+            }
+            (explained, _) => explained,
+        }
+    }
+}
+
+fn check_variable((name, value): &(String, String)) -> Result<(), String> {
+    let problem = if name.is_empty() || name.contains(['=', '\0']) {
+        "its name is empty or holds `=` or NUL"
+    } else if value.contains('\0') {
+        "its value holds a NUL byte; encode it, with base64 for example"
+    } else if name.len() + value.len() + 2 > VARIABLE_LIMIT {
+        "it is over Linux's limit of 128 KiB; put the data in the config instead"
+    } else {
+        return Ok(());
+    };
+    Err(format!("the input {:?} cannot be an environment variable: {problem}", clipped(name, 80)))
+}
+
+/// Looks on the host's PATH, never on one that came with the deployment.
+fn find(program: &str, cwd: &Path, exec: Exec) -> Result<PathBuf, RunError> {
+    if program.contains('/') {
+        return Ok(cwd.join(program));
+    }
+    let inherited = std::env::var_os("PATH").filter(|_| exec == Exec::Host);
+    let search = inherited.unwrap_or(STANDARD_PATH.into());
+    let mut candidates = std::env::split_paths(&search).map(|dir| dir.join(program));
+    let found = candidates.find(|path| path.is_absolute() && files::is_executable(path));
+    found.ok_or_else(|| RunError::NotFound(format!("{program} is not installed, or not on PATH")))
+}
+
+fn base_environment(paths: &Paths, grant: &Grant, place: &Place) -> Vec<(String, String)> {
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let mut env = Vec::new();
+    // A native hook would otherwise use the machine's own directories.
+    if grant.exec == Exec::Confined || !paths.is_system() {
+        env.push((grant.group.variable("WORKING"), text(&place.config_dir)));
+        env.push((grant.group.variable("OUTPUTS"), text(&place.outputs_dir)));
+    }
+    if grant.exec == Exec::Host {
+        env.extend(paths.environment().into_iter().map(|(name, path)| (name.into(), text(path))));
+        return env;
+    }
+    env.push(("PATH".into(), STANDARD_PATH.into()));
+    env.push(("LANG".into(), "C.UTF-8".into()));
+    env.extend(["HOME", "TMPDIR"].map(|name| (name.into(), text(&place.config_dir))));
+    env.extend(grant.env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))));
+    env
+}

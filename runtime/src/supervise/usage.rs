@@ -1,0 +1,118 @@
+//! Limits that only looking can enforce: a tree of files, and a tree of processes.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use cap_std::fs::{Dir, MetadataExt as _};
+
+use super::place::Place;
+use crate::confine::tree::Process;
+use crate::policy::{Grant, Limit, Limits};
+
+const INTERVAL: Duration = Duration::from_millis(50);
+/// Deeper than this counts as too many files: nothing could walk or delete it safely.
+const DEPTH_LIMIT: u32 = 128;
+
+/// Repeats a check in the background until it finds a breach or is dropped.
+pub struct Poller {
+    found: Arc<OnceLock<Limit>>,
+    _alive: mpsc::Sender<()>,
+}
+
+impl Poller {
+    pub fn start(check: impl Fn() -> Option<Limit> + Send + 'static) -> Self {
+        let (alive, dropped) = mpsc::channel();
+        let found = Arc::new(OnceLock::new());
+        let report = found.clone();
+        thread::spawn(move || {
+            let mut pause = INTERVAL;
+            while dropped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let started = Instant::now();
+                if let Some(limit) = check() {
+                    let _ = report.set(limit);
+                    return;
+                }
+                // A slow check runs less often, and so takes a fifth of a core at most.
+                pause = INTERVAL.max(started.elapsed() * 4);
+            }
+        });
+        Self { found, _alive: alive }
+    }
+
+    pub fn breach(&self) -> Option<Limit> {
+        self.found.get().copied()
+    }
+}
+
+pub fn process_breach(tree: &[Process], limits: &Limits) -> Option<Limit> {
+    let over = |limit: Option<u64>, measure: fn(&Process) -> u64| {
+        limit.is_some_and(|limit| tree.iter().map(measure).sum::<u64>() > limit)
+    };
+    let processes = over(limits.processes, |process| process.threads).then_some(Limit::Processes);
+    processes.or(over(limits.memory, |process| process.memory).then_some(Limit::Memory))
+}
+
+/// What a run has made or changed in the directories that it may write.
+#[derive(Clone)]
+pub struct Disk {
+    /// The config dir first.
+    dirs: Vec<PathBuf>,
+    since: (i64, i64),
+    bytes: u64,
+    files: u64,
+    is_tenant: bool,
+}
+
+impl Disk {
+    pub fn new(place: &Place, grant: &Grant) -> Option<Self> {
+        let limits = &grant.limits;
+        limits.disk.or(limits.files)?;
+        // The clock that stamps files.
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+        Some(Self {
+            dirs: place.writable().map(PathBuf::from).collect(),
+            since: (now.tv_sec, now.tv_nsec),
+            bytes: limits.disk.unwrap_or(u64::MAX),
+            files: limits.files.unwrap_or(u64::MAX),
+            is_tenant: grant.is_tenant(),
+        })
+    }
+
+    pub fn breach(&self) -> Option<Limit> {
+        let mut used = (0, 0);
+        self.dirs.iter().find_map(|path| {
+            let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).ok()?;
+            self.walk(&dir, path.metadata().ok()?.dev(), 0, &mut used)
+        })
+    }
+
+    /// An operator's hook may be granted all of `/`, which is too much to walk after every run.
+    pub fn final_breach(mut self) -> Option<Limit> {
+        if !self.is_tenant {
+            self.dirs.truncate(1);
+        }
+        self.breach()
+    }
+
+    fn walk(&self, dir: &Dir, device: u64, depth: u32, used: &mut (u64, u64)) -> Option<Limit> {
+        dir.entries().ok()?.flatten().find_map(|entry| {
+            let found = entry.metadata().ok().filter(|found| found.dev() == device)?;
+            if (found.ctime(), found.ctime_nsec()) >= self.since {
+                *used = (used.0.saturating_add(found.len()), used.1 + 1);
+            }
+            if used.1 > self.files || depth > DEPTH_LIMIT {
+                Some(Limit::Files)
+            } else if used.0 > self.bytes {
+                Some(Limit::Disk)
+            } else if found.is_dir() {
+                self.walk(&entry.open_dir().ok()?, device, depth + 1, used)
+            } else {
+                None
+            }
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! wasi:http. A worker has no sockets, so each request goes whole to the pass, which decides.
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use wasmtime_wasi_http::{
+    Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
+};
+
+use super::protocol::{HttpError, HttpReply, HttpRequest, Request};
+use super::{State, ask};
+
+/// The largest body, either way.
+pub const BODY_LIMIT: usize = 16 << 20;
+
+type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+
+#[derive(Default)]
+pub struct Relay {
+    context: WasiHttpCtx,
+    sender: Sender,
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let Relay { context, sender } = &mut self.http;
+        WasiHttpCtxView { hooks: sender, table: &mut self.table, ctx: context }
+    }
+}
+
+#[derive(Default)]
+struct Sender;
+
+impl WasiHttpHooks for Sender {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Pending<()>,
+    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        Box::new(async move {
+            let no_connection: Pending<()> = Box::new(async { Ok(()) });
+            Ok((relay(request, options).await?, no_connection))
+        })
+    }
+}
+
+async fn relay(
+    request: http::Request<WasiBody>,
+    options: Option<RequestOptions>,
+) -> Result<http::Response<WasiBody>, Error> {
+    let (head, body) = request.into_parts();
+    let body = Limited::new(body, BODY_LIMIT).collect().await;
+    let body = body.map_err(|_| Error::HttpRequestBodySize(Some(BODY_LIMIT as u64)))?;
+    let timeout = options.and_then(|set| set.first_byte_timeout.max(set.connect_timeout));
+    let headers = head.headers.iter();
+    let request = Request::Http(HttpRequest {
+        method: head.method.to_string(),
+        url: head.uri.to_string(),
+        headers: headers.map(|(name, value)| (name.to_string(), value.as_bytes().into())).collect(),
+        body: body.to_bytes().into(),
+        timeout_ms: timeout.map(|timeout| timeout.as_millis() as u64),
+    });
+
+    let reply: Result<HttpReply, HttpError> = ask(&request).map_err(internal)?;
+    let reply = reply.map_err(|error| match error {
+        HttpError::Denied => Error::HttpRequestDenied,
+        HttpError::Dns => Error::DnsError { rcode: None, info_code: None },
+        HttpError::Connect => Error::ConnectionRefused,
+        HttpError::Tls => Error::TlsCertificateError,
+        HttpError::Timeout => Error::ConnectionTimeout,
+        HttpError::Other(message) => internal(message),
+    })?;
+    let mut response = http::Response::builder().status(reply.status);
+    for (name, value) in reply.headers {
+        response = response.header(name, value);
+    }
+    let body = Full::new(Bytes::from(reply.body)).map_err(|never| match never {});
+    response.body(body.boxed_unsync()).map_err(internal)
+}
+
+fn internal(error: impl ToString) -> Error {
+    Error::InternalError(Some(error.to_string()))
+}

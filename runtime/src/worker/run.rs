@@ -1,0 +1,103 @@
+//! The run worker: one call into one hook.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+
+use wasmtime::component::{Component, InstancePre, ResourceTable, ResourceTableError};
+use wasmtime::error::Context;
+use wasmtime::{Result, Store, Trap};
+use wasmtime_wasi::{I32Exit, WasiCtx};
+
+use super::link::bindings::exports::heatshield::hook::{handler, pruner};
+use super::protocol::{Call, Ending, Job, REQUEST_LIMIT, Request};
+use super::{State, engine, filesystem, http, import, link, listen, memory, modes, tell, wit};
+use crate::confine;
+use crate::policy::Limit;
+
+pub fn main() -> Result<()> {
+    // Before the job arrives, so that a worker started ahead of time has this behind it.
+    let engine = engine::new()?;
+    let linker = link::linker(&engine)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+
+    let mut job: Job = listen()?;
+    let artifact = File::open(&job.artifact).context("failed to open the compiled hook")?;
+    let mut store = Store::new(&engine, state(&job)?);
+    store.limiter(|state| &mut state.memory);
+    store.set_hostcall_fuel(REQUEST_LIMIT);
+    job.wall.read.push(job.artifact.clone());
+    confine::worker(&job.wall).map_err(import)?;
+
+    // By its descriptor, since the cache's directory is closed to the worker's user.
+    let path = format!("/proc/self/fd/{}", artifact.as_raw_fd());
+    #[allow(unsafe_code)]
+    // SAFETY: the file is the compile worker's output, from a directory that the pass has found
+    // to be writable by its own user alone. Were that worker subverted, the wall is up by now.
+    let component = unsafe { Component::deserialize_file(&engine, path) };
+    let ending = match &component {
+        Ok(component) => {
+            let linked = link::link(&linker, component)?;
+            runtime.block_on(call(&mut store, &linked, job.call)).unwrap_or_else(explain)
+        }
+        Err(error) => Ending::Unloadable(format!("{error:#}")),
+    };
+    let _ = io::stdout().flush();
+    tell(&Request::Done(ending))?;
+    // The pass measures this process, then kills it.
+    listen()
+}
+
+fn state(job: &Job) -> Result<State> {
+    let mut wasi = WasiCtx::builder();
+    wasi.inherit_stdout().inherit_stderr().envs(&job.env).arg("hook");
+    // A timeout is a kill from outside, so a blocked thread holds nothing up.
+    wasi.allow_blocking_current_thread(true).max_random_size(1 << 20);
+    let mounts = filesystem::Mounts::open(&job.mounts, &mut wasi)?;
+    let mut table = ResourceTable::new();
+    table.set_max_capacity(job.handles as usize);
+    Ok(State {
+        wasi: wasi.build(),
+        table,
+        memory: memory::Budget::new(job.memory),
+        mounts,
+        modes: modes::Writable::open(&job.mounts)?,
+        http: http::Relay::default(),
+        document: String::new(),
+    })
+}
+
+async fn call(store: &mut Store<State>, linked: &InstancePre<State>, call: Call) -> Result<Ending> {
+    let instance = linked.instantiate_async(&mut *store).await?;
+    let returned = match call {
+        Call::Apply { deployment, document } => {
+            store.data_mut().document = document;
+            let handler = handler::GuestIndices::new(linked)?.load(&mut *store, &instance)?;
+            handler.call_apply(store, &deployment).await?
+        }
+        Call::Prune { config_dir, current } => {
+            let pruner = pruner::GuestIndices::new(linked)?.load(&mut *store, &instance)?;
+            let pruned = pruner.call_prune(store, &config_dir, &current).await?;
+            pruned.map(|()| Vec::new()).map_err(|error_output| wit::Failure {
+                error_output,
+                status_code: 1,
+                outputs: Vec::new(),
+            })
+        }
+    };
+    Ok(Ending::Returned(returned))
+}
+
+fn explain(error: wasmtime::Error) -> Ending {
+    if error.is::<memory::Exhausted>() {
+        Ending::Breach(Limit::Memory)
+    } else if let Some(ResourceTableError::Full) = error.downcast_ref() {
+        Ending::Breach(Limit::Handles)
+    } else if let Some(I32Exit(status)) = error.downcast_ref() {
+        Ending::Failed(format!("the hook exited with status {status} instead of returning"))
+    } else if let Some(trap) = error.downcast_ref::<Trap>() {
+        Ending::Failed(format!("the hook crashed: {trap}"))
+    } else {
+        Ending::Failed(format!("the hook crashed: {}", error.root_cause()))
+    }
+}
