@@ -1,3 +1,8 @@
+mod binary;
+
+pub use binary::build_binary;
+
 pub fn run(_: &[String]) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+    println!("{}", build_binary()?.display());
+    Ok(())
 }
