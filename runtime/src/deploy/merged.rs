@@ -1,12 +1,18 @@
-//! Deployments of the groups `os-apply-config` and `Heat::Ungrouped`. No hook runs for them:
-//! their config is merged into the metadata, and their result is that of the whole refresh.
+//! Deployments whose result is that of the whole refresh: those of the groups `os-apply-config`
+//! and `Heat::Ungrouped`, whose config is merged into the metadata, and any that it failed to run.
 
-use anyhow::Result;
+use std::path::PathBuf;
 
-use super::{Observer, Pass, skip};
+use anyhow::{Result, ensure};
+
+use super::{Flow, Observer, Pass, skip};
 use crate::journal::State;
-use crate::model::{Deployment, Kind, Outcome};
-use crate::signal;
+use crate::model::{Deployment, DeploymentId, Kind, Outcome};
+use crate::policy::OnInterrupt;
+use crate::{files, signal};
+
+/// Where the Python agent's `99-refresh-completed` notes the deployments that it has answered.
+const MARKERS: &str = "/var/lib/os-apply-config-deployments/deployed";
 
 impl Pass<'_> {
     /// Answers each merged deployment that Heat waits for, once.
@@ -17,29 +23,107 @@ impl Pass<'_> {
         observer: &mut dyn Observer,
     ) {
         for deployment in deployments.iter().filter(|deployment| deployment.kind == Kind::Merged) {
-            match self.journal.state(&deployment.id) {
-                _ if !signal::is_awaited(deployment) => {
-                    skip(deployment, "its config is merged into the metadata", observer)
-                }
+            let id = &deployment.id;
+            match self.journal.state(id) {
                 State::Done => skip(deployment, "already deployed", observer),
                 State::Unsent(marker) => self.resend(deployment, &marker, observer),
-                State::New | State::Started | State::Rebooting => {
-                    if self.journal.start(deployment, 0).is_err() {
-                        self.journal.start_without_space(&deployment.id);
-                    }
-                    let admitted = self.runner.admit(deployment);
-                    let error = admitted.as_ref().err().or(refresh.as_ref().err());
-                    let message = error.map(|error| format!("{error:#}")).unwrap_or_default();
-                    let outcome = match error {
-                        Some(_) => Outcome::failure(deployment, &message),
-                        None => Outcome::success(
-                            format!("os-apply-config deployment {} completed", deployment.id),
-                            String::new(),
-                        ),
-                    };
+                // Beside a result of ours the marker is ours too, and another run was asked for.
+                _ if self.marker(id).exists() && !self.journal.result_path(id).exists() => {
+                    skip(deployment, "already deployed", observer)
+                }
+                _ => self.answer_merged(deployment, refresh, observer),
+            };
+        }
+    }
+
+    fn answer_merged(
+        &mut self,
+        deployment: &Deployment,
+        refresh: &Result<()>,
+        observer: &mut dyn Observer,
+    ) -> Flow {
+        let taken = self.check_merged(deployment);
+        let error = taken.as_ref().err().or(refresh.as_ref().err());
+        let message = error.map(|error| format!("{error:#}"));
+        if !signal::is_awaited(deployment) {
+            let why = message.as_deref().unwrap_or("its config is merged into the metadata");
+            return skip(deployment, why, observer);
+        }
+        let outcome = match &message {
+            Some(message) => Outcome::failure(deployment, message),
+            None => Outcome::success(
+                format!("os-apply-config deployment {} completed", deployment.id),
+                String::new(),
+            ),
+        };
+        let flow = self.answer(deployment, outcome, &message.unwrap_or_default(), observer);
+        // Only for going back to the Python agent, so no reason to fail.
+        let _ = files::create_dir(&self.setup.paths.at(MARKERS), 0o755)
+            .and_then(|()| files::replace(&self.marker(&deployment.id), "", 0o644));
+        flow
+    }
+
+    fn check_merged(&self, deployment: &Deployment) -> Result<()> {
+        self.runner.admit(deployment)?;
+        self.setup.policy.check_merging(&self.setup.paths)?;
+        let config = deployment.document["config"].as_str().unwrap_or_default();
+        ensure!(
+            config.trim().is_empty() || deployment.group() == "os-apply-config",
+            "the config is text, which cannot be merged into the metadata. If a hook should run \
+             it, give it a `group`, such as `script`"
+        );
+        Ok(())
+    }
+
+    fn marker(&self, id: &DeploymentId) -> PathBuf {
+        self.setup.paths.at(MARKERS).join(id.as_str())
+    }
+
+    /// After a failed refresh: fails the hook that it cut short and, unless they had their turn,
+    /// those that Heat waits for. The rest run when a refresh next gets to them.
+    pub fn abandon(
+        &mut self,
+        deployments: &[Deployment],
+        cause: &anyhow::Error,
+        had_their_turn: bool,
+        observer: &mut dyn Observer,
+    ) {
+        let has_hook = |one: &&Deployment| !matches!(one.kind, Kind::Merged | Kind::NothingToDo);
+        for deployment in deployments.iter().filter(has_hook) {
+            match self.journal.state(&deployment.id) {
+                State::Unsent(marker) => self.resend(deployment, &marker, observer),
+                State::Started if self.on_interrupt(deployment) == OnInterrupt::Fail => {
+                    let message = format!("interrupted: the hook did not finish, and {cause:#}");
+                    let tail = self.journal.log_tail(&deployment.id, 16 << 10);
+                    let outcome = Outcome::success(String::new(), tail);
+                    let outcome = outcome.failing(deployment, &message, 1);
                     self.conclude(deployment, outcome, &message, None, observer)
+                }
+                State::Started if self.on_interrupt(deployment) == OnInterrupt::Ignore => {
+                    self.interrupted(deployment, observer)
+                }
+                State::Done => continue,
+                _ if had_their_turn || !signal::is_awaited(deployment) => continue,
+                State::New | State::Started | State::Rebooting => {
+                    let message = format!("the deployment did not run, because {cause:#}");
+                    let outcome = Outcome::failure(deployment, &message);
+                    self.answer(deployment, outcome, &message, observer)
                 }
             };
         }
+    }
+
+    /// Records and sends a result for which no hook ran.
+    fn answer(
+        &mut self,
+        deployment: &Deployment,
+        outcome: Outcome,
+        message: &str,
+        observer: &mut dyn Observer,
+    ) -> Flow {
+        if self.journal.start(deployment, 0).is_err() {
+            self.journal.start_without_space(&deployment.id);
+        }
+        self.conclude(deployment, outcome, message, None, observer)
     }
 }

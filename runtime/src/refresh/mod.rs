@@ -1,1 +1,158 @@
-//! The refresh phases.
+//! One refresh: the phases of os-refresh-config, with the built-in steps among the parts on disk.
+
+mod children;
+mod completion;
+mod environment;
+pub mod list;
+mod parts;
+pub mod steps;
+mod templates;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+pub use templates::{adopt_settings, render_merged};
+
+use crate::deploy::{Flow, Setup};
+use crate::paths::{self, Paths};
+use crate::supervise::stop;
+use crate::text::clipped;
+use children::Children;
+use parts::Part;
+use steps::{Reply, Step, Steps, Verdict};
+
+pub const PHASES: [&str; 4] = ["pre-configure", "configure", "post-configure", "migration"];
+
+/// The exit status after [`Flow::Suspended`]. It is not 0, so that the caller tries again.
+pub const SUSPENDED: u8 = 75;
+
+const BASE_VARIABLE: &str = "OS_REFRESH_CONFIG_BASE_DIR";
+
+/// The directory that holds the phases.
+pub fn base(paths: &Paths) -> PathBuf {
+    let standard = paths.at("/usr/libexec/os-refresh-config");
+    let old = paths.at("/opt/stack/os-config-refresh");
+    let default = if old.is_dir() && !standard.is_dir() { old } else { standard };
+    paths::from_env(BASE_VARIABLE).unwrap_or(default)
+}
+
+/// Runs every phase, and then answers the deployments that still wait, whatever happened.
+pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
+    stop::on_signals()?;
+    let mut refresh = Refresh {
+        setup,
+        base: base(&setup.paths),
+        has_steps: paths::from_env(BASE_VARIABLE).is_none(),
+        steps: Steps::new(setup),
+        children: Children::new(timeout),
+        metadata: None,
+        hooks_had_their_turn: false,
+    };
+    let ended = match refresh.phases() {
+        // A part that the same signal killed has not failed.
+        Err(_) if stop::requested() => Ok(Flow::Suspended),
+        ended => ended,
+    };
+    let concluded = match &ended {
+        Ok(Flow::Suspended) => Ok(()),
+        Ok(Flow::Finished) => refresh.answer(None),
+        Err(error) => refresh.fail(error),
+    };
+    refresh.steps.release();
+    ended.and_then(|flow| concluded.map(|()| flow))
+}
+
+struct Refresh<'a> {
+    setup: &'a Setup,
+    base: PathBuf,
+    /// Whoever names a base directory gets only what is in it.
+    has_steps: bool,
+    steps: Steps<'a>,
+    children: Children,
+    /// What the templates were rendered from. The agent may have collected more since.
+    metadata: Option<Value>,
+    hooks_had_their_turn: bool,
+}
+
+impl Refresh<'_> {
+    fn phases(&mut self) -> Result<Flow> {
+        for phase in PHASES {
+            let flow = self.phase(phase).with_context(|| format!("the {phase} phase failed"))?;
+            if flow == Flow::Suspended {
+                return Ok(flow);
+            }
+        }
+        Ok(Flow::Finished)
+    }
+
+    fn phase(&mut self, phase: &str) -> Result<Flow> {
+        let mut parts = parts::on_disk(&self.base.join(format!("{phase}.d")))?;
+        if self.has_steps {
+            parts::add_steps(&mut parts, phase, self.setup);
+        }
+        if !parts.is_empty() {
+            environment::source(&self.base.join("environment.d"), &mut self.children)?;
+        }
+        for (name, part) in parts::in_order(parts) {
+            let flow = match part {
+                _ if stop::requested() => Ok(Flow::Suspended),
+                Part::File(path) => self.file(&path),
+                Part::Step(step) => self.step(step),
+            };
+            if flow.with_context(|| format!("{name} failed"))? == Flow::Suspended {
+                return Ok(Flow::Suspended);
+            }
+        }
+        Ok(Flow::Finished)
+    }
+
+    fn file(&mut self, path: &Path) -> Result<Flow> {
+        // The part may start a pass of its own.
+        self.steps.release();
+        tracing::info!("running {}", path.display());
+        self.children.run_part(path).map(|()| Flow::Finished)
+    }
+
+    fn step(&mut self, step: Step) -> Result<Flow> {
+        let deploys = matches!(step, Step::Deploy);
+        let reply = match self.children.differ_from_us() {
+            true => {
+                self.steps.release();
+                steps::run_apart(&step, &self.children)
+            }
+            false => self.steps.run(step),
+        };
+        // After a hook has used up the time, those behind it run in the next refresh.
+        self.hooks_had_their_turn |= deploys && (reply.is_ok() || self.children.timed_out());
+        match reply? {
+            Reply::Suspended => return Ok(Flow::Suspended),
+            Reply::Rendered(metadata) => self.metadata = Some(metadata),
+            Reply::Done => {}
+        }
+        Ok(Flow::Finished)
+    }
+
+    /// Heat hears first, since an error handler may hang or reboot.
+    fn fail(&mut self, error: &anyhow::Error) -> Result<()> {
+        if let Err(error) = self.answer(Some(clipped(&format!("{error:#}"), 8000))) {
+            tracing::error!("failed to tell Heat of the failure: {error:#}");
+        }
+        self.children.resume_deadline();
+        if let Err(error) = self.phase("error") {
+            tracing::warn!("in error.d: {error:#}");
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, failure: Option<String>) -> Result<()> {
+        self.children.suspend_deadline();
+        if !self.has_steps {
+            return Ok(());
+        }
+        let (metadata, hooks_had_their_turn) = (self.metadata.take(), self.hooks_had_their_turn);
+        self.step(Step::Answer(Verdict { metadata, failure, hooks_had_their_turn })).map(drop)
+    }
+}

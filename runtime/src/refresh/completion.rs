@@ -1,0 +1,49 @@
+//! `completion-handle` and `completion-signal`: how older templates learn that a refresh is done.
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::deploy::Setup;
+use crate::http::{self, Method, Request};
+use crate::model::json;
+
+const KEYS: [(&str, Method); 2] =
+    [("completion-handle", Method::PUT), ("completion-signal", Method::POST)];
+
+/// Fails only if a later refresh could do better. An expired URL stays in the metadata for good.
+pub fn announce(setup: &Setup, metadata: &Value) -> Result<()> {
+    let instance = json::text(&metadata["instance-id"]);
+    let body = json!({
+        "Status": "SUCCESS",
+        "Reason": "Configuration Complete",
+        "UniqueId": instance,
+        "Data": "Finished os-refresh-config.",
+    });
+    let mut announced = Ok(());
+    for (key, method) in KEYS {
+        let url = json::text(&metadata[key]);
+        if url.is_empty() || instance.is_empty() {
+            continue;
+        }
+        let sent = send(setup, key, method, &url, &body);
+        match sent.with_context(|| format!("failed to call the {key}")) {
+            Err(error) if error.downcast_ref().is_some_and(http::Error::is_transient) => {
+                announced = Err(error);
+            }
+            Err(error) => tracing::error!("{error:#}"),
+            Ok(()) => {}
+        }
+    }
+    announced
+}
+
+fn send(setup: &Setup, key: &str, method: Method, url: &str, body: &Value) -> Result<()> {
+    let url = http::parse_url(key, url)?;
+    if let Some(error) = &setup.policy_error {
+        anyhow::bail!("nothing is sent until the server's policy is mended: {error}");
+    }
+    setup.policy.check_signal_host(&url)?;
+    let request = Request::new(method, url).json(json::spaced(body));
+    setup.client.follow_in_place(&request)?.ok()?;
+    Ok(())
+}

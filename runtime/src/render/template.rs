@@ -1,0 +1,57 @@
+//! One template: mustache, or a program that prints the content.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Seek, Write};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::fs::MemfdFlags;
+use serde_json::Value;
+
+use super::mustache;
+use crate::files;
+use crate::model::json;
+use crate::text::clipped;
+
+pub fn render(source: &Path, metadata: &Value) -> Result<String> {
+    if files::is_executable(source) {
+        return run(source, metadata);
+    }
+    let text = files::read_text(source)?.replace("\r\n", "\n").replace('\r', "\n");
+    mustache::render_with(&text, metadata, &partial, mustache::WORK_LIMIT)
+}
+
+/// The Python agent looks in the current directory.
+fn partial(name: &str) -> Result<String> {
+    let file = format!("{name}.mustache");
+    let file = Path::new(&file);
+    if file.exists() { files::read_text(file) } else { Ok(String::new()) }
+}
+
+fn run(program: &Path, metadata: &Value) -> Result<String> {
+    let ran = Command::new(program).stdin(input_from(json::spaced(metadata))?).output();
+    let ran = ran.map_err(explain_launch)?;
+    let said = clipped(String::from_utf8_lossy(&ran.stderr).trim(), 4000);
+    ensure!(ran.status.success(), "config script failed ({})\n{said}", ran.status);
+    String::from_utf8(ran.stdout).context("what it printed is not UTF-8")
+}
+
+/// A program's stdin as a file in memory, so that nobody has to feed a pipe.
+pub fn input_from(content: impl AsRef<[u8]>) -> io::Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+    file.write_all(content.as_ref())?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// Why a script that exists did not start. The kernel's own words would mislead.
+pub fn explain_launch(error: io::Error) -> anyhow::Error {
+    match (error.kind(), error.raw_os_error()) {
+        (ErrorKind::NotFound, _) => {
+            anyhow!("the interpreter on its `#!` line is not installed, or that line ends in CRLF")
+        }
+        (_, Some(libc::ENOEXEC)) => anyhow!("it is executable, but does not start with `#!`"),
+        _ => error.into(),
+    }
+}
