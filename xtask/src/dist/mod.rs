@@ -1,8 +1,83 @@
+//! Writes all that a release consists of to `target/dist`. The sources are in `packaging/`.
+
 mod binary;
+mod components;
+mod formats;
+mod sbom;
+mod stage;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use ring::digest::{SHA256, digest};
 
 pub use binary::build_binary;
 
-pub fn run(_: &[String]) -> anyhow::Result<()> {
-    println!("{}", build_binary()?.display());
-    Ok(())
+use crate::workspace;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Given a binary, packs that one and builds nothing.
+pub fn run(args: &[String]) -> Result<()> {
+    // Before the build, which takes minutes.
+    for (tool, package) in [("dpkg-deb", "dpkg"), ("rpmbuild", "rpm (on Fedora, rpm-build)")] {
+        output(Command::new(tool).arg("--version"))
+            .with_context(|| format!("{tool} is needed; install the package {package}"))?;
+    }
+    let binary = match args {
+        [] => components::while_rebuilt(build_binary)?,
+        [binary] if !binary.starts_with('-') => binary.into(),
+        _ => bail!("usage: cargo xtask dist [BINARY]"),
+    };
+
+    let (work, dist) = (emptied("dist-work")?, emptied("dist")?);
+    let crates = sbom::Crates::linked()?;
+    fs::write(dist.join(format!("heatshield-{VERSION}.cdx.json")), crates.cyclonedx(&binary)?)?;
+    let contents = stage::Contents { binary, notices: crates.notices()? };
+    formats::deb(&contents, &work.join("deb"), &dist)?;
+    formats::rpm(&contents, &work.join("rpm"), &dist)?;
+    formats::tarball(&contents, &work.join("tarball"), &dist)?;
+
+    let mut sums = String::new();
+    for file in list(&dist)? {
+        sums += &format!("{}  {}\n", sha256(&file)?, name(&file));
+        println!("{}", file.display());
+    }
+    fs::write(dist.join("SHA256SUMS"), sums)?;
+    Ok(fs::remove_dir_all(work)?)
+}
+
+fn emptied(name: &str) -> Result<PathBuf> {
+    let dir = std::path::absolute(workspace::target_dir().join(name))?;
+    if dir.exists() {
+        fs::remove_dir_all(&dir)?;
+    }
+    fs::create_dir_all(&dir)?;
+    Ok(dir)
+}
+
+fn list(dir: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(dir).with_context(|| format!("failed to list {}", dir.display()))?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn sha256(file: &Path) -> Result<String> {
+    let bytes = fs::read(file).with_context(|| format!("failed to read {}", file.display()))?;
+    Ok(hex::encode(digest(&SHA256, &bytes)))
+}
+
+/// What a command prints. Its stderr is shown only if it fails.
+fn output(command: &mut Command) -> Result<String> {
+    let ran = command.output().with_context(|| format!("failed to start {command:?}"))?;
+    let stderr = String::from_utf8_lossy(&ran.stderr);
+    ensure!(ran.status.success(), "{command:?} ended with {}:\n{stderr}", ran.status);
+    Ok(String::from_utf8(ran.stdout)?.trim_end().to_owned())
 }

@@ -1,0 +1,76 @@
+//! Lays out the files of a package as they will be installed.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::{list, name, output};
+use crate::workspace;
+
+pub struct Contents {
+    pub binary: PathBuf,
+    /// The licences of all that is linked into it.
+    pub notices: String,
+}
+
+impl Contents {
+    /// The package `heatshield`. `dir` will be at `prefix` once it is installed.
+    pub fn agent(&self, dir: &Path, prefix: &str) -> Result<()> {
+        let binary = dir.join("bin/heatshield");
+        put(&binary, fs::read(&self.binary)?)?;
+        fs::set_permissions(&binary, Permissions::from_mode(0o755))?;
+
+        let prefix = [("@prefix@", prefix)];
+        fill("heatshield.service", &dir.join("lib/systemd/system/heatshield.service"), &prefix)?;
+        fill("lifecycle", &dir.join("libexec/heatshield/lifecycle"), &prefix)?;
+
+        let (root, doc) = (workspace::root(), dir.join("share/doc/heatshield"));
+        put(&doc.join("copyright"), fs::read_to_string(root.join("LICENSE"))? + &self.notices)?;
+        for page in list(&root.join("docs"))?.iter().filter(|page| page.is_file()) {
+            put(&doc.join(name(page)), fs::read(page)?)?;
+        }
+
+        output(Command::new(&binary).arg("__manual").current_dir(dir.join("share")))?;
+        output(Command::new("gzip").arg("-9nr").arg(dir.join("share/man")))?;
+        Ok(())
+    }
+
+    /// The package `heatshield-compat`, for `/usr`. The binary says which names it answers to.
+    pub fn old_names(&self, dir: &Path) -> Result<()> {
+        let bin = dir.join("bin");
+        output(Command::new(&self.binary).arg("--root").arg(dir).arg("links").arg(&bin))?;
+        for found in list(&bin)? {
+            fs::remove_file(&found)?;
+            let name = name(&found);
+            match name.starts_with(|first: char| first.is_ascii_digit()) {
+                true => {
+                    let parts = dir.join("libexec/os-refresh-config/configure.d");
+                    link("../../../bin/heatshield", &parts.join(name))?;
+                }
+                false => link("heatshield", &found)?,
+            }
+        }
+        link("heatshield.service", &dir.join("lib/systemd/system/os-collect-config.service"))
+    }
+}
+
+/// Copies a file of `packaging/`, with its mode, and with a value in place of each mark.
+pub fn fill(source: &str, target: &Path, values: &[(&str, &str)]) -> Result<()> {
+    let source = workspace::root().join("packaging").join(source);
+    let text = fs::read_to_string(&source)?;
+    put(target, values.iter().fold(text, |text, (mark, value)| text.replace(mark, value)))?;
+    Ok(fs::set_permissions(target, source.metadata()?.permissions())?)
+}
+
+fn put(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::write(path, content).with_context(|| format!("failed to write {}", path.display()))
+}
+
+fn link(target: &str, path: &Path) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    Ok(symlink(target, path)?)
+}
