@@ -1,11 +1,15 @@
 //! The steps that hooks share when they hand a deployment to a tool such as puppet.
 
+mod yaml;
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+pub use yaml::yaml;
+
 use crate::process::Command;
-use crate::{Context, Deployment, Outputs, Result, bail};
+use crate::{Context, Deployment, Outputs, Result, Value, bail};
 
 /// The largest output file. No signal transport carries more.
 const OUTPUT_FILE_LIMIT: u64 = 8 << 20;
@@ -80,9 +84,46 @@ pub fn file_name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
     Ok(name)
 }
 
+/// Checks that a tool cannot take a template's word, described by `what`, for an option.
+pub fn argument<'a>(what: &str, word: &'a str) -> Result<&'a str> {
+    if word.is_empty() || word.starts_with('-') {
+        bail!("the {what} must not be empty or start with `-`");
+    }
+    Ok(word)
+}
+
+/// Whether the config holds anything: blank text and an empty object or list do not.
+pub fn has_config(deployment: &Deployment) -> bool {
+    match &deployment.config {
+        Value::Null => false,
+        Value::String(text) => !text.trim_start_matches('\u{feff}').trim().is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(members) => !members.is_empty(),
+        Value::Bool(_) | Value::Number(_) => true,
+    }
+}
+
+/// The config as data. Text must be JSON, and an error says where it is not.
+pub fn json_config(deployment: &Deployment) -> Result<Value> {
+    match &deployment.config {
+        Value::String(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .context("the config is not valid JSON"),
+        data => Ok(data.clone()),
+    }
+}
+
+/// The config for a tool that reads YAML: text as it is, data as [`yaml`].
+pub fn yaml_config(deployment: &Deployment) -> String {
+    match &deployment.config {
+        Value::String(text) => text.trim_start_matches('\u{feff}').into(),
+        data => yaml(data),
+    }
+}
+
 /// The program that an environment variable names, or else `default`.
 pub fn command(variable: &str, default: &str) -> Command {
-    Command::new(env::var(variable).unwrap_or_else(|_| default.into()))
+    let named = env::var(variable).ok().filter(|program| !program.is_empty());
+    Command::new(named.as_deref().unwrap_or(default))
 }
 
 /// A location from the manifest's `[paths]`, as the host has resolved it.
