@@ -13,7 +13,20 @@ macro_rules! embed {
     };
 }
 
-static ALL: &[(&str, &[u8])] = embed!["hiera", "json-file", "puppet", "script", "shim"];
+static ALL: &[(&str, &[u8])] = embed![
+    "ansible",
+    "apply-config",
+    "cfn-init",
+    "chef",
+    "docker-cmd",
+    "docker-compose",
+    "hiera",
+    "json-file",
+    "puppet",
+    "salt",
+    "script",
+    "shim"
+];
 
 pub fn groups() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|(name, _)| *name).filter(|name| *name != SHIM)

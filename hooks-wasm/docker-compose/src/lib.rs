@@ -1,0 +1,73 @@
+//! The group `docker-compose`: the config is the compose file of a project named as the deployment.
+
+mod env_files;
+mod python;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use heatshield_hook::process::Command;
+use heatshield_hook::{Deployment, Outputs, Result, bail, files, tool};
+
+heatshield_hook::hook!(apply, prune);
+
+/// A project counts as started for as long as its directory holds this file.
+const COMPOSE_FILE: &str = "docker-compose.yml";
+
+fn apply(deployment: &Deployment) -> Result<Outputs> {
+    if deployment.action == "DELETE" || !tool::has_config(deployment) {
+        return Ok(Outputs::new());
+    }
+    let env_files = env_files::wanted(deployment)?;
+    let project = write_project(&deployment.config_dir, deployment)?;
+    for (name, content) in env_files {
+        let path = project.join(name);
+        files::create_dir(path.parent().unwrap_or(&project), 0o700)?;
+        files::write(path, content, 0o600)?;
+    }
+    Outputs::new().exit(compose(&project).args(["up", "-d", "--no-build"]).run()?)
+}
+
+/// One project's trouble is only a warning, since a failure would hold up every deployment.
+fn prune(config_dir: &Path, current: &[Deployment]) -> Result<()> {
+    let listed: HashSet<PathBuf> = current.iter().map(|one| config_dir.join(&one.name)).collect();
+    for entry in fs::read_dir(config_dir)? {
+        let project = entry?.path();
+        if !listed.contains(&project)
+            && project.join(COMPOSE_FILE).is_file()
+            && let Err(error) = kill(&project)
+        {
+            eprintln!(
+                "failed to kill {project:?}, and will try again while it holds {COMPOSE_FILE}: {error}"
+            );
+        }
+    }
+    for deployment in current.iter().filter(|deployment| tool::has_config(deployment)) {
+        if let Err(error) = write_project(config_dir, deployment) {
+            eprintln!("{error}");
+        }
+    }
+    Ok(())
+}
+
+fn write_project(config_dir: &Path, deployment: &Deployment) -> Result<PathBuf> {
+    let project = config_dir.join(tool::file_name("deployment name", &deployment.name)?);
+    files::create_dir(&project, 0o700)?;
+    files::write(project.join(COMPOSE_FILE), tool::yaml_config(deployment), 0o600)?;
+    Ok(project)
+}
+
+fn kill(project: &Path) -> Result<()> {
+    let finished = compose(project).arg("kill").capture()?;
+    if finished.code != 0 {
+        bail!("status {}: {}", finished.code, finished.stderr_text().trim());
+    }
+    Ok(fs::remove_file(project.join(COMPOSE_FILE))?)
+}
+
+fn compose(project: &Path) -> Command {
+    let mut command = tool::command("HEAT_DOCKER_COMPOSE_CMD", "docker-compose");
+    command.current_dir(project);
+    command
+}
