@@ -6,6 +6,8 @@
 pub mod cli;
 pub mod legacy;
 
+pub mod agent;
+
 #[cfg(feature = "author")]
 pub mod author;
 pub mod refresh;
@@ -13,6 +15,7 @@ pub mod render;
 
 pub mod deploy;
 
+pub mod collect;
 pub mod journal;
 pub mod signal;
 
@@ -25,6 +28,8 @@ pub mod worker;
 pub mod confine;
 pub mod http;
 pub mod openstack;
+
+pub mod settings;
 
 pub mod policy;
 

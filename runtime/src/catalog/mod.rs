@@ -7,6 +7,7 @@ mod fetch;
 mod registry;
 mod resolve;
 pub mod signature;
+mod survey;
 mod tenant;
 
 use std::collections::{BTreeSet, HashMap};
@@ -18,6 +19,7 @@ use anyhow::Result;
 pub use component::Component;
 pub use fetch::{Fetcher, Wanted};
 pub use resolve::{Provider, is_this_binary};
+pub use survey::Survey;
 
 use crate::files;
 use crate::http::Client;

@@ -13,12 +13,16 @@ pub const LIMIT: u64 = 16 << 10;
 
 pub fn read_keys(files: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PublicKey>> {
     let read = |file: PathBuf| {
-        // The key is the last line. The comment above it is optional.
         let text = files::read_text(&file)?;
-        PublicKey::from_base64(text.trim().lines().last().unwrap_or_default().trim())
+        PublicKey::from_base64(key_line(&text))
             .with_context(|| format!("{} is not a minisign public key", file.display()))
     };
     files.into_iter().map(read).collect()
+}
+
+/// The last line of a key file. The comment above it is optional.
+pub fn key_line(text: &str) -> &str {
+    text.trim().lines().last().unwrap_or_default().trim()
 }
 
 /// Checks that one of `keys` signed `bytes`, and returns that key's id.

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow};
 use super::console::Console;
 use crate::deploy::{Flow, Pass, Setup, Status};
 use crate::journal::Journal;
-use crate::log;
 use crate::model::{Deployment, document};
 use crate::paths::Paths;
+use crate::{log, refresh};
 
 /// How long a person is kept waiting while Heat does not take a result.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,15 +33,17 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let entries = document::entries(document::read(&args.file)?);
+    let document = document::read(&args.file)?;
+    let entries = document::entries(document.clone());
     let entries =
         entries.with_context(|| format!("{} holds no deployments", args.file.display()))?;
     let setup = Setup::load(paths)?;
-    run_now(&setup, &Deployment::list(entries), args.force, args.json)
+    run_now(&setup, &document, &Deployment::list(entries), args.force, args.json)
 }
 
 pub fn run_now(
     setup: &Setup,
+    document: &serde_json::Value,
     deployments: &[Deployment],
     force: bool,
     json: bool,
@@ -52,9 +54,10 @@ pub fn run_now(
         deployments.iter().try_for_each(|deployment| journal.forget(&deployment.id))?;
     }
     let mut console = Console::new(json);
+    let rendered = refresh::render_merged(setup, document, deployments);
     let flow = pass.deploy(deployments, &mut console);
     if flow == Flow::Finished {
-        pass.settle_merged(deployments, &Ok(()), &mut console);
+        pass.settle_merged(deployments, &rendered, &mut console);
     }
     let undelivered = pass.finish(PATIENCE);
 

@@ -31,8 +31,7 @@ impl Console {
     /// The JSON list, or one line of counts.
     pub fn print_summary(&self) -> anyhow::Result<()> {
         if self.json {
-            let reports = serde_json::to_value(&self.reports)?;
-            say!("{}", crate::model::json::indented(&reports, 2));
+            super::table::print_json(&self.reports)?;
         } else {
             let [complete, failed, skipped] = [Status::Complete, Status::Failed, Status::Skipped]
                 .map(|status| self.count(status));

@@ -13,6 +13,7 @@ pub fn dispatch() -> Option<Result<ExitCode>> {
         "__compile" => (c"hs-compile", worker::compile),
         "__warden" => (c"hs-warden", supervise::warden::main),
         "__drain" => (c"hs-drain", || Ok(supervise::drain()?)),
+        "__manual" => (c"hs-manual", super::manual::write),
         _ => return None,
     };
     // Else `ps` would call it "exe".

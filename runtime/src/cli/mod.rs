@@ -1,5 +1,6 @@
 //! The command line: parse, call down, print. A file for each command.
 
+mod agent;
 mod apply;
 mod author;
 mod console;
@@ -7,6 +8,13 @@ mod doctor;
 mod hook;
 mod internal;
 mod links;
+mod logs;
+mod manual;
+mod pick;
+mod policy;
+mod retry;
+mod status;
+mod table;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,10 +46,16 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Agent(agent::Args),
     Apply(apply::Args),
+    Status(status::Args),
+    Logs(logs::Args),
+    Retry(retry::Args),
     Doctor(doctor::Args),
     #[command(subcommand)]
     Hook(hook::Command),
+    #[command(subcommand)]
+    Policy(policy::Command),
     Links(links::Args),
 }
 
@@ -58,7 +72,12 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<ExitCode> {
     let paths = Paths::new(cli.root, cli.policy)?;
     match cli.command {
+        Command::Agent(args) => agent::run(&paths, args),
         Command::Apply(args) => apply::run(&paths, args),
+        Command::Status(args) => status::run(&paths, args),
+        Command::Logs(args) => logs::run(&paths, args),
+        Command::Retry(args) => retry::run(&paths, args),
+        Command::Policy(command) => policy::run(&paths, command),
         Command::Doctor(args) => doctor::run(&paths, args),
         Command::Hook(command) => hook::run(&paths, command),
         Command::Links(args) => links::run(&paths, args),

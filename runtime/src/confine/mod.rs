@@ -121,3 +121,12 @@ pub fn close_inherited() -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Hands freed memory back to the kernel, which glibc does not do by itself after a large parse.
+pub fn release_memory() {
+    // SAFETY: it takes no pointer, and locks the allocator itself.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

@@ -7,22 +7,11 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::http::Kind;
+use super::listing::Listing;
+use crate::http::{self, Kind};
 use crate::journal::Journal;
-use crate::model::{Deployment, DeploymentId, Outcome, json};
+use crate::model::{Deployment, Outcome, json};
 use crate::signal::{self, Sender};
-
-/// Knows what Heat lists now. A stale result would complete the next update with old outputs.
-pub trait Listing: Send {
-    /// `is_fresh` says that the hook has only just finished, in this process.
-    fn lists(&mut self, id: &DeploymentId, is_fresh: bool) -> Listed;
-}
-
-pub enum Listed {
-    Yes,
-    No,
-    Unknown(String),
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Delivery {
@@ -40,7 +29,7 @@ pub struct Courier {
     pub journal: Journal,
     pub sender: Sender,
     /// Absent, the list in hand is all that there is to go by.
-    pub listing: Option<Box<dyn Listing>>,
+    pub listing: Option<Listing>,
     /// `HEAT_CONFIG_NOTIFY`: a program that signals in our place.
     pub notify_program: Option<PathBuf>,
 }
@@ -88,16 +77,17 @@ impl Courier {
         if self.notify_program.is_none() && !signal::is_awaited(deployment) {
             return Delivery::Done;
         }
-        let later = |cause: String| Delivery::Later { cause, timed_out: false };
-        match self
-            .listing
-            .as_mut()
-            .map_or(Listed::Yes, |listing| listing.lists(&deployment.id, is_fresh))
-        {
-            Listed::Yes => {}
-            Listed::No => return Delivery::Stale,
-            Listed::Unknown(cause) => {
-                return later(format!("cannot tell whether Heat still wants the result: {cause}"));
+        match self.listing.as_mut().map(|listing| listing.lists(&deployment.id, is_fresh)) {
+            None | Some(Ok(true)) => {}
+            Some(Ok(false)) => return Delivery::Stale,
+            Some(Err(error)) => {
+                let cause = format!("cannot tell whether Heat still wants the result: {error:#}");
+                return Delivery::Later {
+                    cause,
+                    timed_out: error
+                        .downcast_ref()
+                        .is_some_and(|error: &http::Error| error.kind == Kind::Timeout),
+                };
             }
         }
         let outcome = unsaved.cloned().map_or_else(|| self.journal.result(&deployment.id), Ok);

@@ -1,6 +1,7 @@
 //! A pass over Heat's list: each deployment from finding its hook to signalling its result.
 
 mod courier;
+mod listing;
 mod merged;
 mod observer;
 mod outbox;
@@ -11,7 +12,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-pub use courier::{Courier, Delivery, Listed, Listing};
+pub use courier::{Courier, Delivery};
+pub use listing::Handover;
 pub use observer::{Logged, Observer, Report, Status};
 pub use runner::{Execution, Runner};
 pub use setup::Setup;

@@ -40,7 +40,7 @@ pub struct Execution {
 impl Execution {
     pub fn refused(deployment: &Deployment, error: &anyhow::Error) -> Self {
         let message = clipped(&format!("{error:#}"), MESSAGE_LIMIT);
-        let audit = Audit { started: now(), ..Audit::default() };
+        let audit = Audit { started: now(), error: Some(message.clone()), ..Audit::default() };
         Self { outcome: Outcome::failure(deployment, &message), message, audit, interrupted: false }
     }
 }
@@ -119,6 +119,7 @@ impl<'a> Runner<'a> {
             digest: Some(hook.component.digest),
             signer: hook.signer.clone(),
             grant: Some(hook.grant.clone()),
+            error: Some(message.clone()).filter(|message| !message.is_empty()),
             activity,
         };
         Execution { outcome, message, audit, interrupted }

@@ -4,12 +4,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Courier;
+use super::listing::{Handover, Listing};
 use crate::catalog::is_this_binary;
 use crate::http::Client;
 use crate::journal::Journal;
 use crate::paths::{self, Paths};
 use crate::policy::Policy;
-use crate::signal::{OwnCredentials, Sender};
+use crate::settings::Settings;
+use crate::signal::Sender;
 
 /// All that a pass reads before it starts.
 pub struct Setup {
@@ -18,6 +20,10 @@ pub struct Setup {
     /// Why there is no policy. Every new deployment then fails with this.
     pub policy_error: Option<String>,
     pub client: Client,
+    /// Absent if they are unusable, which must not keep a result from Heat.
+    settings: Option<Settings>,
+    /// With this, Heat is asked before each signal whether it still wants the result.
+    pub handover: Option<Handover>,
     /// Whether an agent is there to send what this pass leaves undelivered.
     pub agent_resends: bool,
     /// `HEAT_CONFIG_NOTIFY`: a program that signals in our place.
@@ -27,27 +33,32 @@ pub struct Setup {
 impl Setup {
     /// For a person, who can mend bad policy and try again.
     pub fn load(paths: &Paths) -> Result<Self> {
-        Ok(Self::new(paths, Policy::load(paths)?, None))
+        Ok(Self::new(paths, Ok(Policy::load(paths)?), None))
     }
 
     /// For a pass that nobody watches. Bad policy runs nothing, and Heat is told why.
     pub fn unattended(paths: &Paths) -> Self {
-        match Policy::load(paths) {
-            Ok(policy) => Self::new(paths, policy, None),
-            Err(error) => Self::new(paths, Policy::default(), Some(format!("{error:#}"))),
-        }
+        Self::under(paths, Handover::from_environment())
     }
 
-    fn new(paths: &Paths, policy: Policy, policy_error: Option<String>) -> Self {
-        let notify_program =
-            paths::from_env("HEAT_CONFIG_NOTIFY").filter(|program| !is_this_binary(program));
+    /// Like [`unattended`](Self::unattended), for the agent that made `handover`.
+    pub fn under(paths: &Paths, handover: Option<Handover>) -> Self {
+        Self::new(paths, Policy::load(paths), handover)
+    }
+
+    fn new(paths: &Paths, policy: Result<Policy>, handover: Option<Handover>) -> Self {
+        let arguments = handover.as_ref().map(|handover| handover.arguments.clone());
+        let settings = Settings::load(paths, &arguments.unwrap_or_default()).ok();
         Self {
             paths: paths.clone(),
-            policy,
-            policy_error,
-            client: Client::new(Vec::new()),
-            agent_resends: false,
-            notify_program,
+            policy_error: policy.as_ref().err().map(|error| format!("{error:#}")),
+            policy: policy.unwrap_or_default(),
+            client: Client::new(settings.iter().flat_map(|set| set.ca_files.clone()).collect()),
+            settings,
+            agent_resends: handover.is_some(),
+            handover,
+            notify_program: paths::from_env("HEAT_CONFIG_NOTIFY")
+                .filter(|program| !is_this_binary(program)),
         }
     }
 
@@ -60,8 +71,7 @@ impl Setup {
         Sender {
             client: self.client.clone(),
             policy: self.policy.clone(),
-            own: OwnCredentials::default(),
-            interface: "public".into(),
+            settings: self.settings.clone(),
         }
     }
 
@@ -69,7 +79,7 @@ impl Setup {
         Courier {
             journal: Journal::new(&self.paths),
             sender: self.sender(),
-            listing: None,
+            listing: self.handover.clone().map(|handover| Listing::new(&self.paths, handover)),
             notify_program: self.notify_program.clone(),
         }
     }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use url::Url;
 
 pub use error::{Error, Kind};
-pub use retry::Backoff;
+pub use retry::{Backoff, jittered};
 
 use crate::{files, paths};
 

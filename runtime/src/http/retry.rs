@@ -1,7 +1,6 @@
 use std::time::Duration;
 
-/// Pauses that double up to a ceiling. Each is stretched by up to a fifth, at random, so that a
-/// fleet that lost Heat at one moment does not come back at one moment.
+/// Pauses that double up to a ceiling.
 #[derive(Clone, Debug)]
 pub struct Backoff {
     next: Duration,
@@ -21,6 +20,11 @@ impl Backoff {
     pub fn pause(&mut self) -> Duration {
         let pause = self.next;
         self.next = pause.saturating_mul(2).min(self.ceiling);
-        pause.mul_f64(1.0 + fastrand::f64() / 5.0)
+        jittered(pause)
     }
+}
+
+/// Stretched by up to a tenth, so that a fleet that starts in step does not stay in step.
+pub fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(1.0 + fastrand::f64() / 10.0)
 }

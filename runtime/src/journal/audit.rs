@@ -22,6 +22,8 @@ pub struct Audit {
     pub digest: Option<Digest>,
     pub signer: Option<String>,
     pub grant: Option<Grant>,
+    /// The hook's or the host's word on a failure.
+    pub error: Option<String>,
     #[serde(flatten)]
     pub activity: Activity,
 }

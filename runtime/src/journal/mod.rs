@@ -101,7 +101,11 @@ impl Journal {
         fs::read(self.marker_path(id)).ok().map(|bytes| parse_marker(&bytes))
     }
 
-    /// The ids that have a marker.
+    pub fn marked_at(&self, id: &DeploymentId) -> Option<std::time::SystemTime> {
+        self.marker_path(id).metadata().and_then(|found| found.modified()).ok()
+    }
+
+    /// The ids that have a marker, in order.
     pub fn unfinished(&self) -> Vec<DeploymentId> {
         ids(&self.unfinished, "")
     }
@@ -112,9 +116,9 @@ impl Journal {
     }
 
     /// The deployment as it ran. The Python agent may have left the file empty.
-    pub fn record(&self, id: &DeploymentId) -> Option<Deployment> {
-        let document = document::read_json(&self.record_path(id)).ok()?;
-        Some(Deployment { id: id.clone(), ..Deployment::new(document) })
+    pub fn record(&self, id: &DeploymentId) -> Deployment {
+        let document = document::read_json(&self.record_path(id)).unwrap_or_default();
+        Deployment { id: id.clone(), ..Deployment::new(document) }
     }
 
     pub fn result(&self, id: &DeploymentId) -> Result<Outcome> {

@@ -6,21 +6,25 @@ use ring::hmac;
 use url::{Position, Url};
 
 use crate::http::Method;
+use crate::settings::Cfn;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-#[derive(Clone, PartialEq)]
-pub struct Keys {
-    pub access: String,
-    pub secret: String,
+pub struct Keys<'a> {
+    access: &'a str,
+    secret: &'a str,
 }
 
-impl Keys {
+impl<'a> Keys<'a> {
+    pub fn of(cfn: &'a Cfn) -> Self {
+        Self { access: &cfn.access_key_id, secret: &cfn.secret_access_key }
+    }
+
     /// `url` with `parameters` as its query, signed.
     pub fn sign(&self, method: &Method, url: &Url, parameters: &[(&str, &str)]) -> Url {
         let mut parameters = parameters.to_vec();
         parameters.extend([
-            ("AWSAccessKeyId", self.access.as_str()),
+            ("AWSAccessKeyId", self.access),
             ("SignatureMethod", "HmacSHA256"),
             ("SignatureVersion", "2"),
         ]);
@@ -50,7 +54,7 @@ mod tests {
 
     #[test]
     fn signs_as_the_python_agent_does() {
-        let keys = Keys { access: "AK".into(), secret: "SK".into() };
+        let keys = Keys { access: "AK", secret: "SK" };
         let parameters = [
             ("StackName", "my stack"),
             ("Action", "DescribeStackResource"),

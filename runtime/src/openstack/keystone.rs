@@ -6,23 +6,13 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::http::{self, Client, Error, Kind, Method, Reply, Request, Result, StatusCode};
+use crate::settings::Credentials;
 
 /// Keystone's default lifetime is an hour. Counting from the login needs no trust in our clock.
 const REUSE: Duration = Duration::from_secs(50 * 60);
 
-#[derive(Clone, PartialEq)]
-pub struct Credentials {
-    pub auth_url: Url,
-    pub user_id: String,
-    pub password: String,
-    pub project_id: String,
-    pub region: Option<String>,
-    /// `public`, `internal` or `admin`.
-    pub interface: String,
-}
-
 pub struct Session {
-    pub credentials: Credentials,
+    credentials: Credentials,
     token: Option<Token>,
 }
 

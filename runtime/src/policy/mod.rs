@@ -1,5 +1,6 @@
 //! What the operator allows. Decisions only: nothing here acts on them.
 
+mod authority;
 mod grant;
 mod limits;
 mod load;

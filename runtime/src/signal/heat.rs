@@ -1,9 +1,9 @@
 //! HEAT_SIGNAL: Heat's own API, with a Keystone token.
 
 use super::{Sender, required};
-use crate::http::{self, Method, Request, Result};
+use crate::http::{Method, Request, Result};
 use crate::model::Deployment;
-use crate::openstack::Session;
+use crate::openstack::{Session, resource_url};
 
 pub fn send(
     sender: &Sender,
@@ -11,19 +11,12 @@ pub fn send(
     deployment: &Deployment,
     body: &str,
 ) -> Result<()> {
-    let path = resource_path(deployment)?;
+    let stack = required(deployment, "deploy_stack_id")?;
+    let resource = required(deployment, "deploy_resource_name")?;
     let signal = |endpoint: &url::Url| {
         sender.allow(endpoint)?;
-        let url = http::below(endpoint, path.iter().copied().chain(["signal"]));
+        let url = resource_url(endpoint, stack, resource, "signal");
         Ok(Request::new(Method::POST, url).json(body))
     };
     session.call(&sender.client, "orchestration", signal).map(drop)
-}
-
-/// `stacks/NAME/ID/resources/RESOURCE`
-fn resource_path(deployment: &Deployment) -> Result<Vec<&str>> {
-    let mut path = vec!["stacks"];
-    path.extend(required(deployment, "deploy_stack_id")?.splitn(2, '/'));
-    path.extend(["resources", required(deployment, "deploy_resource_name")?]);
-    Ok(path)
 }

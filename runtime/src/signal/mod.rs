@@ -8,13 +8,13 @@ mod trim;
 use serde_json::Value;
 use url::Url;
 
-pub use signed_url::OwnCredentials;
 pub use trim::fit;
 
 use crate::http::{self, Client, Error, Kind, Result};
 use crate::model::{Deployment, Outcome, json};
-use crate::openstack::{Credentials, Session};
+use crate::openstack::Session;
 use crate::policy::Policy;
+use crate::settings::{Credentials, Settings};
 
 /// Where a result goes. With NO_SIGNAL there is none.
 pub enum Target {
@@ -89,9 +89,7 @@ pub fn check_hosts(deployment: &Deployment, policy: &Policy) -> anyhow::Result<(
 pub struct Sender {
     pub client: Client,
     pub policy: Policy,
-    pub own: OwnCredentials,
-    /// Which of the catalog's endpoints to use.
-    pub interface: String,
+    pub settings: Option<Settings>,
 }
 
 impl Sender {
@@ -115,7 +113,8 @@ impl Sender {
     }
 
     fn session(&self, credentials: Credentials) -> Session {
-        Session::new(Credentials { interface: self.interface.clone(), ..credentials })
+        let interface = self.settings.as_ref().map_or("public", |settings| &settings.interface);
+        Session::new(Credentials { interface: interface.into(), ..credentials })
     }
 
     fn allow(&self, url: &Url) -> Result<()> {

@@ -5,15 +5,7 @@ use url::Url;
 use super::{Sender, heat};
 use crate::http::{Error, Method, Request, Result, StatusCode};
 use crate::model::Deployment;
-use crate::openstack::{Credentials, Session, ec2};
-
-/// What the server polls with. Heat also takes a deployment's result under these.
-#[derive(Clone, Default)]
-pub struct OwnCredentials {
-    /// With the CFN endpoint that they are for.
-    pub cfn: Option<(Url, ec2::Keys)>,
-    pub keystone: Option<Credentials>,
-}
+use crate::openstack::{Session, ec2};
 
 pub fn send(
     sender: &Sender,
@@ -33,13 +25,19 @@ pub fn send(
     };
 
     // Keystone honours a CFN signature for 15 minutes, and Heat never renews it.
-    let OwnCredentials { cfn, keystone } = &sender.own;
+    // But it takes the result under the credentials that the server polls with.
+    let own = sender.settings.as_ref();
+    let cfn = own.and_then(|own| own.cfn.as_ref());
+    let keystone = own.and_then(|own| {
+        let heat = own.heat.as_ref().map(|heat| &heat.credentials);
+        heat.or(own.zaqar.as_ref().map(|zaqar| &zaqar.credentials))
+    });
     let again = match (cfn, keystone) {
         // Our signature goes to our own Heat, and for a signal only.
-        (Some((endpoint, keys)), _)
-            if endpoint.origin() == url.origin() && url.path().contains("/signal/") =>
+        (Some(cfn), _)
+            if cfn.endpoint.url.origin() == url.origin() && url.path().contains("/signal/") =>
         {
-            send(keys.sign(&method, &url, &[]))
+            send(ec2::Keys::of(cfn).sign(&method, &url, &[]))
         }
         (_, Some(credentials)) => {
             heat::send(sender, Session::new(credentials.clone()), deployment, body)

@@ -10,6 +10,11 @@ static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// From now on the first such signal only sets [`requested`]. A second one ends the process.
 pub fn on_signals() -> std::io::Result<()> {
+    // A second set of handlers would take the first signal for the second.
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if REGISTERED.swap(true, Ordering::Relaxed) {
+        return Ok(());
+    }
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         flag::register_conditional_default(signal, REQUESTED.clone())?;
         flag::register(signal, REQUESTED.clone())?;

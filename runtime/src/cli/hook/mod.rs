@@ -1,3 +1,9 @@
+mod enable;
+mod install;
+mod list;
+mod precompile;
+mod sign;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -11,10 +17,21 @@ use crate::paths::Paths;
 pub enum Command {
     #[command(flatten)]
     Author(author::Command),
+    Sign(sign::Args),
+    List(list::Args),
+    Enable(enable::Args),
+    Install(install::Args),
+    Precompile(precompile::Args),
 }
 
 pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
     match command {
-        Command::Author(command) => author::run(paths, command),
+        Command::Author(command) => return author::run(paths, command),
+        Command::Enable(args) => return enable::run(paths, args),
+        Command::Sign(args) => sign::run(args)?,
+        Command::List(args) => list::run(paths, args)?,
+        Command::Install(args) => install::run(paths, args)?,
+        Command::Precompile(args) => precompile::run(paths, args)?,
     }
+    Ok(ExitCode::SUCCESS)
 }

@@ -19,9 +19,8 @@ use crate::worker::wit::{Command, RunError};
 const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Linux's limit for one variable, with its name.
 const VARIABLE_LIMIT: usize = 128 << 10;
-/// What systemd tells the agent. A service that a script starts would take these for its own.
-const NOT_INHERITED: [&str; 4] =
-    ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"];
+/// These describe the pass. A daemon or a `heatshield` that a script starts would be misled.
+const NOT_INHERITED: [&str; 2] = ["HEATSHIELD_AGENT", "JOURNAL_STREAM"];
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Launch {

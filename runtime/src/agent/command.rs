@@ -1,0 +1,69 @@
+//! The command that the agent runs on a change: the built-in pass, or the image's own.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::Sender;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+
+use super::Event;
+use crate::collect::{self, Snapshot, Stamp};
+use crate::deploy::Handover;
+use crate::paths::Paths;
+use crate::settings::REFRESH;
+
+pub struct Running {
+    pub child: Option<Child>,
+    pub changes: Snapshot,
+    started: SystemTime,
+    /// The journal's directory before the command.
+    deployed: Option<Stamp>,
+}
+
+impl Running {
+    pub fn start(
+        paths: &Paths,
+        shell_command: Option<&str>,
+        handover: &Handover,
+        changes: Snapshot,
+    ) -> Result<Self> {
+        let mut command = Command::new(shell_command.map_or("/proc/self/exe", |_| "/bin/sh"));
+        match shell_command {
+            Some(text) => command.args(["-c", text]),
+            None => command.arg0(REFRESH),
+        };
+        command
+            .env("OS_CONFIG_FILES", std::env::join_paths(&handover.files)?)
+            .env(Handover::VARIABLE, serde_json::to_string(handover)?)
+            .envs(paths.environment())
+            .stdin(Stdio::null())
+            // What stops the agent's group must not stop a deployment.
+            .process_group(0);
+        for variable in super::systemd::VARIABLES {
+            command.env_remove(variable);
+        }
+        let (started, deployed) = (SystemTime::now(), collect::stamp(&paths.deployed()));
+        let child = command.spawn().context("failed to start the refresh")?;
+        Ok(Self { child: Some(child), changes, started, deployed })
+    }
+
+    pub fn report_to(&mut self, events: Sender<Event>) {
+        if let Some(mut child) = self.child.take() {
+            std::thread::spawn(move || events.send(Event::CommandEnded(child.wait())));
+        }
+    }
+
+    /// Whether any deployment ran, so that Heat has probably just been signalled.
+    pub fn has_deployed(&self, paths: &Paths) -> bool {
+        let is_new = self.deployed.is_none();
+        let is_empty =
+            || paths.deployed().read_dir().map_or(true, |mut entries| entries.next().is_none());
+        collect::stamp(&paths.deployed()) != self.deployed && !(is_new && is_empty())
+    }
+
+    /// Whether a file's time falls within this run. Files are stamped by a coarser clock.
+    pub fn started_before(&self, time: Option<SystemTime>) -> bool {
+        time.is_some_and(|time| time + Duration::from_millis(20) >= self.started)
+    }
+}

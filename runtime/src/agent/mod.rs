@@ -1,0 +1,284 @@
+//! The loop: collect, start a pass on a change, sleep.
+//!
+//! The agent runs no hook itself, so it stays small, and a pass outlives it.
+
+mod command;
+mod pace;
+pub mod presence;
+mod resend;
+pub mod status;
+mod systemd;
+
+use std::process::ExitStatus;
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use command::Running;
+use pace::Pace;
+use presence::Presence;
+use resend::Resender;
+
+use crate::collect::{self, Collector, Round};
+use crate::deploy::Handover;
+use crate::journal::{Journal, State};
+use crate::model::Kind;
+use crate::paths::Paths;
+use crate::settings::{Arguments, REFRESH, Settings};
+
+/// If the machine is still up after this long, the reboot is not coming.
+const REBOOT_WAIT: Duration = Duration::from_secs(600);
+/// How often to look whether somebody else's pass has ended.
+const LOCK_POLL: Duration = Duration::from_millis(200);
+
+/// The name that the agent runs under.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Name {
+    Heatshield,
+    /// `command` then always goes through the shell, and may be the Python `os-refresh-config`.
+    OsCollectConfig,
+}
+
+enum Event {
+    Reload,
+    CommandEnded(std::io::Result<ExitStatus>),
+    /// A result went out late, so the stack may move.
+    Signalled,
+}
+
+pub struct Agent {
+    paths: Paths,
+    name: Name,
+    settings: Settings,
+    collector: Collector,
+    journal: Journal,
+    handover: Handover,
+    /// The last round's keys.
+    keys: Vec<String>,
+    /// Whether the journal may hold work that no change of metadata will prompt.
+    check_journal: bool,
+    rebooting_since: Option<Instant>,
+}
+
+impl Agent {
+    pub fn new(paths: &Paths, name: Name, arguments: Arguments, settings: Settings) -> Self {
+        let always_merge = name == Name::OsCollectConfig;
+        Self {
+            paths: paths.clone(),
+            name,
+            collector: Collector::new(paths, &settings, always_merge),
+            settings,
+            journal: Journal::new(paths),
+            handover: Handover { arguments, always_merge, ..Handover::default() },
+            keys: Vec::new(),
+            check_journal: true,
+            rebooting_since: None,
+        }
+    }
+
+    /// One round, and the command if it is due. Returns the command's status.
+    pub fn round(&mut self, force: bool) -> Result<Option<ExitStatus>> {
+        self.collect();
+        if self.name == Name::Heatshield && self.journal.pass_is_running() {
+            drop(self.journal.lock()?);
+            self.collect();
+        }
+        let Some(mut running) = self.start_if_due(force)? else {
+            return Ok(None);
+        };
+        let status = running.child.take().map(|mut child| child.wait()).transpose()?;
+        self.command_ended(running, status);
+        Ok(status)
+    }
+
+    /// Rounds until the settings stand still, as they do not on first boot.
+    pub fn settle(&mut self) -> Result<Option<ExitStatus>> {
+        let mut status = self.round(false)?;
+        for _ in 0..3 {
+            if self.rebooting_since.is_none() && self.reload() {
+                status = self.round(false)?.or(status);
+            }
+        }
+        Ok(status)
+    }
+
+    /// Ends a run of single rounds: sends what is undelivered, and leaves word for `status`.
+    pub fn sign_off(&mut self) {
+        resend::once(&self.paths, &self.handover);
+        presence::save(&self.paths, &self.collector.health());
+    }
+
+    /// Runs until SIGTERM.
+    pub fn serve(mut self) -> Result<()> {
+        let presence = Presence::announce(&self.paths)?;
+        let (events, inbox) = mpsc::channel();
+        handle_signals(events.clone(), presence.clone())?;
+        let resender = Resender::start(&self.paths, events.clone());
+        let heartbeat = systemd::ready();
+        let mut pace = Pace::new(&self.settings);
+        let mut next_poll = Instant::now() + self.settings.splay.mul_f64(fastrand::f64());
+        let mut running: Option<Running> = None;
+        // Whether the last round's changes still wait for their command.
+        let mut pending = false;
+
+        loop {
+            if Instant::now() >= next_poll {
+                let round = presence.undisturbed(|| self.collect());
+                if round.brought_news {
+                    pace.changed();
+                }
+                resender.wake(&self.handover, round.brought_news);
+                next_poll = Instant::now() + pace.pause();
+                pending = true;
+            }
+            if pending && running.is_none() && !self.journal.pass_is_running() {
+                pending = false;
+                running = self.start_if_due(false).unwrap_or_else(|error| {
+                    tracing::error!("{error:#}");
+                    None
+                });
+                running.iter_mut().for_each(|running| running.report_to(events.clone()));
+                crate::confine::release_memory();
+            }
+            presence.update(self.collector.health(), pending || running.is_some());
+
+            let waits_for_lock = pending && running.is_none();
+            let wake =
+                if waits_for_lock { next_poll.min(Instant::now() + LOCK_POLL) } else { next_poll };
+            match heartbeat.wait(&inbox, wake) {
+                None => continue,
+                Some(Event::Signalled) => pace.moving(),
+                Some(Event::Reload) => {
+                    tracing::info!("reloading");
+                    self.reload();
+                    self.collector.forget();
+                    self.check_journal = true;
+                    pace = Pace::new(&self.settings);
+                }
+                Some(Event::CommandEnded(status)) => {
+                    let Some(ended) = running.take() else { continue };
+                    let (deployed, succeeded) = (
+                        ended.has_deployed(&self.paths),
+                        status.as_ref().is_ok_and(ExitStatus::success),
+                    );
+                    self.command_ended(ended, status.ok());
+                    pending = false;
+                    if self.reload() {
+                        pace = Pace::new(&self.settings);
+                    } else if !deployed && !succeeded {
+                        // A failing command is repeated at the ordinary pace.
+                        continue;
+                    }
+                    if deployed {
+                        pace.moving();
+                    }
+                }
+            }
+            next_poll = Instant::now();
+        }
+    }
+
+    fn collect(&mut self) -> Round {
+        let round = self.collector.round();
+        self.keys.clone_from(&round.keys);
+        self.handover.files = self.collector.cache.paths(&round.keys);
+        if round.reached_heat && round.error.is_none() {
+            self.handover.reached_heat = Some(SystemTime::now());
+        }
+        round
+    }
+
+    fn start_if_due(&mut self, force: bool) -> Result<Option<Running>> {
+        if self.rebooting_since.is_some_and(|since| since.elapsed() < REBOOT_WAIT) {
+            return Ok(None);
+        }
+        let changes = self.collector.cache.changes(&self.keys);
+        if !force && changes.is_empty() && !self.journal_has_work() {
+            return Ok(None);
+        }
+        if let Err(error) = self.collector.cache.publish(&self.keys) {
+            tracing::warn!("{error:#}");
+        }
+        Running::start(&self.paths, self.shell_command(), &self.handover, changes).map(Some)
+    }
+
+    /// `None` for the built-in pass. A leftover Python `os-refresh-config` would skip policy.
+    fn shell_command(&self) -> Option<&str> {
+        self.settings
+            .command
+            .as_deref()
+            .filter(|command| *command != REFRESH || self.name == Name::OsCollectConfig)
+    }
+
+    fn journal_has_work(&mut self) -> bool {
+        if self.check_journal {
+            let built_in = self.shell_command().is_none();
+            let listed = collect::deployments(&self.handover.files).unwrap_or_default();
+            self.check_journal =
+                listed.iter().any(|deployment| match self.journal.state(&deployment.id) {
+                    State::Started | State::Rebooting => true,
+                    State::New => {
+                        built_in && matches!(deployment.kind, Kind::Hook(_) | Kind::Malformed(_))
+                    }
+                    State::Unsent(_) | State::Done => false,
+                });
+        }
+        self.check_journal
+    }
+
+    fn command_ended(&mut self, running: Running, status: Option<ExitStatus>) {
+        let rebooting = |id| {
+            self.journal.state(id) == State::Rebooting
+                && running.started_before(self.journal.marked_at(id))
+        };
+        self.rebooting_since = self.journal.unfinished().iter().any(rebooting).then(Instant::now);
+        self.check_journal = true;
+        self.collector.forget();
+        match status {
+            _ if self.rebooting_since.is_some() => tracing::info!("waiting for the reboot"),
+            Some(status) if status.success() => {
+                if let Err(error) = self.collector.cache.commit(running.changes) {
+                    tracing::warn!("{error:#}");
+                }
+            }
+            Some(status) => tracing::error!("the refresh failed ({status}), and will be repeated"),
+            None => tracing::error!("lost track of the refresh, which will be repeated"),
+        }
+    }
+
+    /// Reads the settings again. Returns whether they changed; bad ones leave the old in force.
+    fn reload(&mut self) -> bool {
+        match Settings::load(&self.paths, &self.handover.arguments) {
+            Ok(settings) if settings == self.settings => false,
+            Ok(settings) => {
+                tracing::info!(
+                    "the settings changed; collectors: {}",
+                    settings.collectors.join(" ")
+                );
+                self.collector = Collector::new(&self.paths, &settings, self.handover.always_merge);
+                (self.settings, self.handover.reached_heat) = (settings, None);
+                true
+            }
+            Err(error) => {
+                tracing::error!("keeping the old settings: {error:#}");
+                false
+            }
+        }
+    }
+}
+
+/// SIGTERM ends the agent and leaves any pass running, since scripts restart the agent.
+fn handle_signals(events: Sender<Event>, presence: Presence) -> Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            match signal {
+                SIGHUP => _ = events.send(Event::Reload),
+                _ => presence.exit(),
+            }
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,66 @@
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use crate::catalog::Catalog;
+use crate::deploy::Setup;
+use crate::model::{Exec, Group};
+use crate::paths::Paths;
+use crate::policy::{Grant, Rules};
+use crate::text::indented;
+use crate::{files, say};
+
+/// Show what a hook's manifest asks for, and grant it in policy.d
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  heatshield hook enable script --yes")]
+pub struct Args {
+    group: Group,
+
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+
+    /// Grant exec = "confined" and nothing else, whatever the manifest asks for
+    #[arg(long)]
+    confined: bool,
+}
+
+pub fn run(paths: &Paths, Args { group, yes, confined }: Args) -> Result<ExitCode> {
+    let setup = Setup::load(paths)?;
+    let hook = Catalog::new(paths, &setup.policy, &setup.client).hook(&group)?;
+    let grant = match confined {
+        true => Grant::new(&group, &Rules { exec: Exec::Confined, ..Rules::default() }, paths),
+        false => Grant::asked_by(&group, &hook.component.manifest, paths)?,
+    };
+    let (table, file) = (grant.to_toml(paths), paths.policy_dir().join(format!("50-{group}.toml")));
+
+    say!("{} gets:\n\n  {}\n", indented(&hook.provider.to_string(), ""), indented(&table, "  "));
+    if let Some(why) = grant.amounts_to_root(paths) {
+        say!("This amounts to root for whoever can deploy to this server: {}.", indented(&why, ""));
+    }
+    if setup.policy.hook.contains_key(&group) {
+        say!(
+            "Policy has a table for {group} already; `heatshield policy explain {group}` shows what they add up to."
+        );
+    }
+    if !yes && !confirmed(&format!("Write {}?", file.display()))? {
+        say!("Nothing was changed.");
+        return Ok(ExitCode::FAILURE);
+    }
+    files::create_dir(&paths.policy_dir(), 0o755)?;
+    files::write(&file, table + "\n", 0o644)?;
+    say!("Wrote {}", file.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+fn confirmed(question: &str) -> Result<bool> {
+    ensure!(
+        io::stdin().is_terminal(),
+        "there is no terminal to ask on, so nothing was changed; add --yes"
+    );
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}

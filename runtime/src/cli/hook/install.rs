@@ -1,0 +1,70 @@
+use std::path::{self, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::catalog::{Fetcher, Hook, Provider, Wanted, signature};
+use crate::deploy::{Logged, Runner, Setup};
+use crate::model::{Digest, Group};
+use crate::paths::Paths;
+use crate::policy::{Grant, Source};
+use crate::{files, say};
+
+/// Fetch, verify and compile a component, and put it on the hook path
+///
+/// It gets no grant: `hook enable` gives one.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  heatshield hook install motd.wasm --key lab.pub")]
+pub struct Args {
+    /// A file, https://… or oci://…
+    source: String,
+
+    /// The group that it serves [default: the name in its manifest]
+    #[arg(long)]
+    group: Option<Group>,
+
+    /// Its digest; a URL needs one
+    #[arg(long, value_name = "HEX")]
+    sha256: Option<Digest>,
+
+    /// A minisign public key that must have signed it; may be repeated
+    #[arg(long = "key", value_name = "FILE")]
+    keys: Vec<PathBuf>,
+}
+
+pub fn run(paths: &Paths, args: Args) -> Result<()> {
+    let setup = Setup::load(paths)?;
+    let source: Source = match args.source.contains("://") {
+        true => args.source.parse()?,
+        false => path::absolute(&args.source)?.to_string_lossy().parse()?,
+    };
+    // A named group's table may raise the limits on size and compiling.
+    let limited_as = args.group.clone().map_or("GROUP".parse(), Ok)?;
+    let rules = setup.policy.hook.get(&limited_as).cloned().unwrap_or_default();
+    let grant = Grant::new(&limited_as, &rules, paths);
+    let keys = signature::read_keys(args.keys)?;
+    let wanted =
+        Wanted { source: &source, sha256: args.sha256, keys: &keys, signature: None, within: None };
+    let (component, signer, signature) =
+        Fetcher::new(paths, &setup.client).load_with_signature(&wanted, &grant)?;
+
+    let group: Group = args
+        .group
+        .map_or_else(|| component.manifest.name.parse(), Ok)
+        .context("its manifest names no group; add --group")?;
+    anyhow::ensure!(
+        !group.is_wasm(),
+        "templates bring the hooks of the group wasm; choose another with --group"
+    );
+    let hook = Hook { provider: Provider::component(source, paths), component, signer, grant };
+    Runner::new(&setup).compile(&hook, &mut Logged)?;
+
+    let file = paths.installed_hooks().join(format!("{group}.wasm"));
+    files::create_dir(&paths.installed_hooks(), 0o755)?;
+    let beside = file.with_added_extension("minisig");
+    signature.map_or_else(|| files::remove(&beside), |text| files::write(&beside, text, 0o644))?;
+    files::write(&file, &hook.component.bytes, 0o644)?;
+    say!("Installed {}\n  sha256  {}", file.display(), hook.component.digest);
+    say!("  signer  {}", hook.signer.as_deref().unwrap_or("not checked"));
+    say!("To grant what it asks for: heatshield hook enable {group}");
+    Ok(())
+}

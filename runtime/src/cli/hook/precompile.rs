@@ -1,0 +1,49 @@
+use anyhow::{Context, Result};
+
+use crate::catalog::{Hook, builtin};
+use crate::deploy::{Observer, Runner, Setup};
+use crate::model::Group;
+use crate::paths::Paths;
+use crate::say;
+
+/// Fetch and compile hooks now, so that no deployment has to
+///
+/// The code suits every CPU of this architecture, so this belongs in an image's build.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  heatshield hook precompile script")]
+pub struct Args {
+    /// Only these groups [default: all]
+    groups: Vec<Group>,
+}
+
+struct Compiled(bool);
+
+impl Observer for Compiled {
+    fn compiling(&mut self, _: &str) {
+        self.0 = true;
+    }
+}
+
+pub fn run(paths: &Paths, Args { mut groups }: Args) -> Result<()> {
+    let setup = Setup::load(paths)?;
+    let mut runner = Runner::new(&setup);
+    let compile = |runner: &Runner<'_>, hook: &Hook| -> Result<()> {
+        let mut compiled = Compiled(false);
+        runner.compile(hook, &mut compiled)?;
+        say!("{}: {}", hook.grant.group, if compiled.0 { "compiled" } else { "already compiled" });
+        Ok(())
+    };
+    if groups.is_empty() {
+        // For native hooks that are installed later.
+        compile(&runner, &Hook::builtin_as_asked(builtin::SHIM, paths)?)?;
+        groups.extend(runner.catalog.groups()?.into_iter().filter(|group| !group.is_wasm()));
+    }
+    // One bad hook must not leave the others uncompiled.
+    let mut first_failure = Ok(());
+    for group in groups {
+        let done = runner.catalog.hook(&group).and_then(|hook| compile(&runner, &hook));
+        first_failure =
+            first_failure.and(done.with_context(|| format!("failed to precompile {group}")));
+    }
+    first_failure
+}

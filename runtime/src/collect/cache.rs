@@ -1,0 +1,196 @@
+//! The Python agent's cache: for each key `.json` (the latest), `.json.orig` (the first) and
+//! `.json.last` (as of the last command that succeeded). Only a change is written.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::files;
+use crate::model::{Digest, document, json};
+use crate::settings::Settings;
+
+const LIST: &str = "os_config_files.json";
+/// A colon separates the paths in `OS_CONFIG_FILES`.
+const NOT_IN_NAMES: &AsciiSet = &CONTROLS.add(b'/').add(b':');
+
+/// Changes whenever a file does.
+pub type Stamp = (u64, u64, i64, i64);
+
+pub struct Cache {
+    dir: PathBuf,
+    backup: PathBuf,
+    /// Keys whose latest and last files were equal when they looked like this.
+    unchanged: HashMap<String, [Option<Stamp>; 2]>,
+    /// What a full disk would not take. Other processes read it through /proc.
+    in_memory: HashMap<String, File>,
+}
+
+/// The changed keys as they were when a command started.
+pub struct Snapshot(Vec<(String, Vec<u8>)>);
+
+impl Cache {
+    pub fn new(settings: &Settings) -> Self {
+        let (dir, backup) = (settings.cachedir.clone(), settings.backup_cachedir.clone());
+        Self { dir, backup, unchanged: HashMap::new(), in_memory: HashMap::new() }
+    }
+
+    /// The file that holds a key's latest data.
+    pub fn path(&self, key: &str) -> PathBuf {
+        match self.in_memory.get(key) {
+            Some(file) => format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into(),
+            None => self.on_disk(key, "json"),
+        }
+    }
+
+    pub fn paths(&self, keys: &[String]) -> Vec<PathBuf> {
+        keys.iter().map(|key| self.path(key)).collect()
+    }
+
+    fn on_disk(&self, key: &str, extension: &str) -> PathBuf {
+        let mut name = utf8_percent_encode(key, NOT_IN_NAMES).to_string();
+        if name.len() > 200 {
+            name = Digest::of(key.as_bytes()).to_string();
+        }
+        self.dir.join(format!("{name}.{extension}"))
+    }
+
+    pub fn stamp(&self, key: &str) -> Option<Stamp> {
+        stamp(&self.path(key))
+    }
+
+    pub fn read(&self, key: &str) -> Option<Value> {
+        document::read_json(&self.path(key)).ok()
+    }
+
+    pub fn lock(&self) -> Option<File> {
+        files::create_dir(&self.dir, 0o755).ok()?;
+        File::open(&self.dir).ok().filter(|dir| dir.lock().is_ok())
+    }
+
+    /// Returns the keys, and sets `news` if any differed from what was there.
+    pub(super) fn store_all(
+        &mut self,
+        source: &str,
+        keys: Vec<(String, Value)>,
+        news: &mut bool,
+    ) -> Vec<String> {
+        // Two deployments may share a name. The later one's config is the key's.
+        let latest: HashMap<&String, &Value> = keys.iter().map(|(key, data)| (key, data)).collect();
+        for (key, data) in latest {
+            let differs = self.read(key).as_ref() != Some(data);
+            if differs || self.in_memory.contains_key(key) {
+                // Zaqar hands a message out once, so the cache is then its only copy.
+                self.store(key, &json::indented(data, 1), source == "zaqar");
+            }
+            *news |= differs;
+        }
+        keys.into_iter().map(|(key, _)| key).collect()
+    }
+
+    fn store(&mut self, key: &str, text: &str, durably: bool) {
+        let (latest, first) = (self.on_disk(key, "json"), self.on_disk(key, "json.orig"));
+        let stored = if durably {
+            files::write(&latest, text, 0o600)
+        } else {
+            files::replace(&latest, text, 0o600)
+        };
+        let Err(error) = stored else {
+            self.in_memory.remove(key);
+            if !first.exists() {
+                let _ = files::replace(&first, text, 0o600);
+            }
+            return;
+        };
+        if !self.in_memory.contains_key(key) {
+            tracing::warn!("keeping the metadata in memory: {error:#}");
+        }
+        if let Ok(memory) = rustix::fs::memfd_create("metadata", rustix::fs::MemfdFlags::CLOEXEC) {
+            // The same descriptor again, since a running pass knows it by number.
+            let file = self.in_memory.entry(key.into()).or_insert(memory.into());
+            let _ = File::create(format!("/proc/self/fd/{}", file.as_raw_fd()))
+                .and_then(|mut file| file.write_all(text.as_bytes()));
+        }
+    }
+
+    /// What differs from `.last`. A damaged `.last` differs.
+    pub fn changes(&mut self, keys: &[String]) -> Snapshot {
+        let mut changed = Vec::new();
+        for key in keys {
+            let files = [self.path(key), self.on_disk(key, "json.last")];
+            let stamps = files.each_ref().map(|file| stamp(file));
+            if self.unchanged.get(key) == Some(&stamps) {
+                continue;
+            }
+            let [latest, last] = files.map(|file| fs::read(file).unwrap_or_default());
+            let parse = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).ok();
+            let same = latest == last || parse(&latest) == parse(&last);
+            if same && self.on_disk(key, "json.orig").exists() {
+                self.unchanged.insert(key.clone(), stamps);
+            } else {
+                changed.push((key.clone(), latest));
+            }
+        }
+        Snapshot(changed)
+    }
+
+    /// Notes that a command has succeeded on this data.
+    pub fn commit(&self, snapshot: Snapshot) -> Result<()> {
+        for (key, bytes) in snapshot.0 {
+            files::replace(&self.on_disk(&key, "json.last"), &bytes, 0o600)?;
+            if !self.on_disk(&key, "json.orig").exists() {
+                files::replace(&self.on_disk(&key, "json.orig"), &bytes, 0o600)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The files of the last command.
+    pub fn last_files(&self) -> Vec<PathBuf> {
+        let listed = fs::read(self.dir.join(LIST))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        // A damaged list must not cost a source its last good data.
+        let guess = || self.paths(&super::TRANSPORTS.map(String::from));
+        listed.unwrap_or_else(|| guess().into_iter().filter(|file| file.exists()).collect())
+    }
+
+    pub(super) fn last_list(&self) -> Vec<String> {
+        let key = |file: &PathBuf| Some(file.file_stem()?.to_str()?.to_owned());
+        self.last_files().iter().filter_map(key).collect()
+    }
+
+    /// Writes the list of a command's files, and copies the cache to its backup.
+    pub fn publish(&self, keys: &[String]) -> Result<()> {
+        let listed =
+            keys.iter().map(|key| self.on_disk(key, "json").to_string_lossy().into_owned());
+        files::replace(&self.dir.join(LIST), json::spaced(&listed.collect()), 0o600)?;
+        files::create_dir(&self.backup, 0o755)?;
+        if self.backup.canonicalize()? == self.dir.canonicalize()? {
+            return Ok(());
+        }
+        for old in files::list(&self.backup)?.iter().filter(|path| path.is_file()) {
+            files::remove(old)?;
+        }
+        for file in files::list(&self.dir)?.iter().filter(|path| path.is_file()) {
+            fs::copy(file, self.backup.join(file.strip_prefix(&self.dir)?))?;
+        }
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+pub fn stamp(file: &Path) -> Option<Stamp> {
+    file.metadata().ok().map(|found| (found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
+}

@@ -1,0 +1,39 @@
+//! POLL_SERVER_HEAT: the server's metadata from Heat's own API.
+
+use super::{Fetched, Fingerprint, Source, as_document};
+use crate::http::{Client, Method, Request, Result};
+use crate::openstack::{Session, resource_url};
+use crate::settings;
+
+pub struct Heat {
+    settings: settings::Heat,
+    session: Session,
+    last: Fingerprint,
+}
+
+impl Heat {
+    pub fn new(settings: settings::Heat) -> Self {
+        Self {
+            session: Session::new(settings.credentials.clone()),
+            settings,
+            last: Fingerprint::default(),
+        }
+    }
+}
+
+impl Source for Heat {
+    fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched> {
+        let settings::Heat { stack_id, resource_name, .. } = &self.settings;
+        let reply = self.session.call(client, "orchestration", |endpoint| {
+            Ok(Request::new(
+                Method::GET,
+                resource_url(endpoint, stack_id, resource_name, "metadata"),
+            ))
+        })?;
+        self.last.unless_same(&reply.body, remembered, || {
+            let metadata = reply.json()?.get_mut("metadata").map(serde_json::Value::take);
+            as_document(metadata.unwrap_or_default(), |what| reply.invalid(what))
+                .map(Fetched::Document)
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! The two sources that are files on the server.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use serde_json::{Map, Value};
+
+use super::{Fetched, Source};
+use crate::files;
+use crate::http::{Client, Error, Kind, Result};
+use crate::model::document;
+
+/// `heat_local`: what cloud-init wrote at first boot.
+pub struct BootData(pub Vec<PathBuf>);
+
+/// `local`: each file in these directories is a key.
+pub struct Directories(pub Vec<PathBuf>);
+
+fn unreadable(error: anyhow::Error) -> Error {
+    Error::new(Kind::Reply, format!("{error:#}"))
+}
+
+impl Source for BootData {
+    /// A bad file is skipped, and is an error only if there is no good one.
+    fn fetch(&mut self, _: &Client, _: bool) -> Result<Fetched> {
+        let (mut merged, mut failure) = (None::<Map<String, Value>>, None);
+        for file in self.0.iter().filter(|file| file.exists()) {
+            match document::read_json(file) {
+                Ok(Value::Object(members)) => merged.get_or_insert_default().extend(members),
+                Ok(_) => {
+                    failure = Some(anyhow::anyhow!("{} must hold a JSON object", file.display()))
+                }
+                Err(error) => failure = Some(error),
+            }
+        }
+        match (merged, failure) {
+            (Some(merged), _) => Ok(Fetched::Document(merged)),
+            (None, Some(error)) => Err(unreadable(error)),
+            (None, None) => Ok(Fetched::Nothing),
+        }
+    }
+}
+
+impl Source for Directories {
+    fn fetch(&mut self, _: &Client, _: bool) -> Result<Fetched> {
+        let mut documents = Vec::new();
+        for dir in self.0.iter().filter(|dir| dir.exists()) {
+            documents.extend(read_directory(dir).map_err(unreadable)?);
+        }
+        Ok(if documents.is_empty() { Fetched::Nothing } else { Fetched::Named(documents) })
+    }
+}
+
+/// What is here becomes root's deployments, so nobody else may be able to write it.
+fn read_directory(dir: &Path) -> anyhow::Result<Vec<(String, Value)>> {
+    let check = |path: &Path| -> anyhow::Result<()> {
+        ensure!(
+            path.metadata()?.mode() & 0o002 == 0,
+            "anyone can write {0}; run: chmod o-w {0}",
+            path.display()
+        );
+        Ok(())
+    };
+    ensure!(
+        dir.metadata()?.uid() == rustix::process::geteuid().as_raw(),
+        "{} must belong to the agent's user",
+        dir.display()
+    );
+    check(dir)?;
+    let mut documents = Vec::new();
+    for file in files::list(dir)? {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        if !name.starts_with('.') && file.is_file() {
+            check(&file)?;
+            documents.push((name, document::read_json(&file)?));
+        }
+    }
+    Ok(documents)
+}
