@@ -1,6 +1,143 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! Looks for whatever would stop deployments on this node. A file for each kind of check.
 
-pub fn run(_: &crate::paths::Paths, _: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+mod heat;
+mod hooks;
+mod machine;
+mod permissions;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::paths::Paths;
+use crate::policy::Policy;
+use crate::settings::{Arguments, REFRESH, Settings};
+use crate::{say, text};
+
+/// Check settings, policy, permissions, the kernel, hooks' tools and whether Heat answers
+///
+/// Each finding comes with its fix. Exits 0, or 1 if it found a problem.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  heatshield doctor")]
+pub struct Args {
+    /// Leave out the network and the running agent, as when building an image
+    #[arg(long)]
+    offline: bool,
+
+    /// Print a list of {check, level, message, fix}
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    level: Level,
+    message: String,
+    fix: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    /// Deployments run, but less safely or less surely than they could.
+    Warning,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Line {
+    check: &'static str,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
+pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
+    let (settings, policy) = (Settings::load(paths, &Arguments::default()), Policy::load(paths));
+    let mut checks = vec![
+        ("settings", vec![check_settings(&settings)]),
+        ("policy", vec![check_policy(&policy)]),
+        ("permissions", permissions::check(paths, settings.as_ref().ok())),
+        ("kernel", machine::kernel()),
+    ];
+    if let Ok(policy) = &policy {
+        checks.push(("hooks", hooks::check(paths, policy, args.offline)));
+    }
+    checks.push(("agent", machine::agent(paths, args.offline)));
+    if let (Ok(settings), false) = (&settings, args.offline) {
+        checks.push(("heat", heat::check(paths, settings)));
+    }
+
+    let lines = checks.into_iter().flat_map(|(check, findings)| {
+        findings.into_iter().map(move |finding| Line { check, finding })
+    });
+    let lines: Vec<Line> = lines.collect();
+    match args.json {
+        true => say!("{}", serde_json::to_string_pretty(&lines)?),
+        false => lines.iter().for_each(Line::print),
+    }
+    Ok(u8::from(lines.iter().any(|line| line.finding.level == Level::Problem)).into())
+}
+
+fn check_settings(settings: &Result<Settings>) -> Finding {
+    let settings = match settings {
+        Ok(settings) => settings,
+        Err(error) => {
+            return Finding::problem(
+                format!("{error:#}"),
+                "correct that setting; the agent does not start with it",
+            );
+        }
+    };
+    match settings.command.as_deref() {
+        None | Some(REFRESH) => {
+            Finding::ok(format!("collectors: {}", settings.collectors.join(" ")))
+        }
+        Some(command) => Finding::warning(
+            format!("on a change the agent runs {command:?}, which need not obey policy"),
+            "remove `command` from os-collect-config.conf",
+        ),
+    }
+}
+
+fn check_policy(policy: &Result<Policy>) -> Finding {
+    match policy {
+        Ok(policy) => {
+            Finding::ok(format!("{} and policy.d hold no mistake", policy.file.display()))
+        }
+        Err(error) => Finding::problem(
+            format!("{error:#}"),
+            "correct that file; until then every new deployment fails",
+        ),
+    }
+}
+
+impl Finding {
+    fn ok(message: impl Into<String>) -> Self {
+        Self { level: Level::Ok, message: message.into(), fix: None }
+    }
+
+    fn warning(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Warning, message: message.into(), fix: Some(fix.into()) }
+    }
+
+    fn problem(message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Problem, ..Self::warning(message, fix) }
+    }
+}
+
+impl Line {
+    fn print(&self) {
+        let level = match self.finding.level {
+            Level::Ok => "ok",
+            Level::Warning => "warning",
+            Level::Problem => "PROBLEM",
+        };
+        let margin = " ".repeat(21);
+        say!("{level:7}  {:11} {}", self.check, text::indented(&self.finding.message, &margin));
+        if let Some(fix) = &self.finding.fix {
+            say!("{margin}fix: {}", text::indented(fix, &margin));
+        }
+    }
 }
