@@ -7,6 +7,7 @@ mod docker_cmd;
 mod docker_compose;
 mod fake;
 mod native;
+mod prune;
 mod salt;
 
 use crate::support::*;
@@ -79,4 +80,15 @@ fn an_empty_config_runs_nothing() {
             Host::granting(group).deploy(&deployment(group, config)).complete();
         }
     }
+}
+
+#[test]
+fn apply_config_renders_through_our_own_os_apply_config() {
+    let host = Host::granting("apply-config");
+    host.run(&mut host.command(&["links", &host.at("bin")])).ok();
+    host.write("usr/libexec/os-apply-config/templates/etc/motd", "{{greeting}}");
+    let mut apply = host.apply_command(&deployment("apply-config", json!({})));
+    apply.env("OS_CONFIG_FILES", host.write("collected.json", r#"{"greeting": "hello"}"#));
+    host.run(&mut apply).applied()[0].complete();
+    assert_eq!(host.read("etc/motd"), "hello");
 }

@@ -1,0 +1,86 @@
+//! What a refresh undoes when Heat no longer lists a deployment of docker's.
+
+use std::os::unix::process::CommandExt;
+
+use super::docker_compose::{DIR, project};
+use super::fake::Host;
+use crate::support::*;
+
+/// Runs the clean-up part alone, and returns its log.
+fn clean_up(host: &Host, group: &str, list: Value) -> String {
+    host.write("var/run/heat-config/heat-config", list.to_string());
+    let ran = host.run(host.command(&[]).arg0(format!("50-heat-config-{group}")));
+    assert_eq!(ran.code, 0, "{ran:?}");
+    ran.stderr
+}
+
+fn refresh(host: &Host, list: Value) {
+    let metadata = host.write("collected.json", json!({"deployments": list}).to_string());
+    host.run(host.command(&[]).arg0("os-refresh-config").env("OS_CONFIG_FILES", metadata)).ok();
+}
+
+#[test]
+fn containers_of_unlisted_deployments_go_and_free_names_are_taken_back() {
+    let host = Host::granting("docker-cmd");
+    host.fake(
+        "docker",
+        r#"case "$*" in
+            *'"config_id"}}') printf 'old\nkept\nold\n' ;;
+            *config_id=old) printf 'c1\nc2\n' ;;
+            *'"container_name"}}')
+                printf 'web-b web\nweb-a web\ndb-a db\ndb db\nplain \nodd --help\napi-a api\n' ;;
+            'rm -f c1') echo busy >&2; exit 1 ;;
+        esac"#,
+    );
+    let kept = deployment("docker-cmd", json!({})).with("id", "kept");
+    let log = clean_up(&host, "docker-cmd", json!([kept, script("").with("id", "old")]));
+    let expected = [
+        r#"docker ps -a --filter label=managed_by=docker-cmd --format <{{.Label "config_id"}}>"#,
+        "docker ps -q -a --filter label=managed_by=docker-cmd --filter label=config_id=old",
+        "docker rm -f c1",
+        "docker rm -f c2",
+        r#"docker ps -a --format <{{.Names}} {{.Label "container_name"}}>"#,
+        "docker rename api-a api",
+        "docker rename web-a web",
+    ];
+    assert_eq!(host.calls(), expected);
+    assert_contains(log, "`docker rm -f c1` failed: busy");
+}
+
+#[test]
+fn a_missing_docker_is_only_a_warning() {
+    let log = clean_up(&Host::granting("docker-cmd"), "docker-cmd", json!([]));
+    assert_contains(log, "docker is not installed");
+}
+
+#[test]
+fn a_project_is_killed_once_when_it_leaves_the_list() {
+    let host = Host::granting("docker-compose");
+    host.fake("docker-compose", &format!(r#"echo "in ${{PWD##*/}}" >> {}"#, host.at("calls")));
+    let (shop, blog) = (project("shop", "a: {}"), project("blog", "b: {}"));
+    refresh(&host, json!([shop, blog]));
+    let up = "docker-compose up -d --no-build";
+    assert_eq!(host.calls(), [up, "in shop", up, "in blog"]);
+
+    refresh(&host, json!([blog]));
+    assert_eq!(host.calls(), ["docker-compose kill", "in shop"]);
+    refresh(&host, json!([blog]));
+    assert_eq!(host.calls(), [""; 0]);
+}
+
+#[test]
+fn a_failed_kill_is_tried_again_and_a_bad_name_stops_no_other_project() {
+    let host = Host::granting("docker-compose");
+    host.fake("docker-compose", "echo no daemon >&2; exit 1");
+    host.write(&format!("{DIR}/old/docker-compose.yml"), "a: {}");
+    let list = json!([project("a/b", "a: {}"), project("new", json!({"b": {}}))]);
+    let log = clean_up(&host, "docker-compose", list);
+    assert_contains(&log, "no daemon");
+    assert_contains(&log, "\"a/b\"");
+    assert_eq!(host.read(&format!("{DIR}/new/docker-compose.yml")), "b: {}\n");
+
+    host.fake("docker-compose", "");
+    clean_up(&host, "docker-compose", json!([project("new", "b: {}")]));
+    assert_eq!(host.calls(), ["docker-compose kill"; 2]);
+    assert!(!host.path(&format!("{DIR}/old/docker-compose.yml")).exists());
+}
