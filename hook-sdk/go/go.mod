@@ -1,0 +1,3 @@
+module heatshield/hook
+
+go 1.25

@@ -1,0 +1,97 @@
+// Files inside the hook's grants. A relative path starts from the config dir. Each error has a
+// `code` as in Node.js, such as "ENOENT".
+
+import * as host from "#host";
+import { absolute, bytesOf, parentOf } from "./values.js";
+
+/**
+ * @param {string} path
+ * @returns {Uint8Array}
+ */
+export function read(path) {
+  return host.read(locate(path));
+}
+
+/** @param {string} path */
+export function readText(path) {
+  return new TextDecoder().decode(read(path));
+}
+
+/**
+ * Replaces a file in one step, so that no reader sees half of it or a wider mode.
+ * @param {string} path
+ * @param {string | Uint8Array} content
+ * @param {number} mode
+ */
+export function write(path, content, mode) {
+  if (!Number.isInteger(mode)) throw new TypeError("files.write needs a mode, such as 0o644");
+  const draft = absolute(parentOf(locate(path)), ".heatshield-draft");
+  const createdWith = (mode & 0o755) | 0o200;
+  // An interrupted run may have left one.
+  remove(draft);
+  host.create(draft, createdWith);
+  host.fill(draft, bytesOf(content));
+  if (mode !== createdWith) setMode(draft, mode);
+  host.rename(draft, locate(path));
+}
+
+/**
+ * Removes a file if it is there.
+ * @param {string} path
+ */
+export function remove(path) {
+  unlessAbsent(() => host.remove(locate(path)));
+}
+
+/** @param {string} path */
+export function exists(path) {
+  return unlessAbsent(() => host.isDirectory(locate(path))) !== undefined;
+}
+
+/**
+ * The names in a directory, sorted.
+ * @param {string} path
+ * @returns {string[]}
+ */
+export function list(path) {
+  return host.list(locate(path)).sort();
+}
+
+/**
+ * Makes a directory with `mode`, and its ancestors with 0755. One that exists stays as it is.
+ * @param {string} path
+ * @param {number} mode
+ */
+export function createDir(path, mode) {
+  const dir = locate(path);
+  if (unlessAbsent(() => host.isDirectory(dir))) return;
+  createDir(parentOf(dir), 0o755);
+  host.createDir(dir);
+  setMode(dir, mode);
+}
+
+/**
+ * Changes the mode of a file or directory.
+ * @param {string} path
+ * @param {number} mode
+ */
+export function setMode(path, mode) {
+  host.setMode(locate(path), mode & 0o777);
+}
+
+/** @param {string} path */
+function locate(path) {
+  return absolute(host.currentDir(), path);
+}
+
+/**
+ * @template T
+ * @param {() => T} work
+ */
+function unlessAbsent(work) {
+  try {
+    return work();
+  } catch (error) {
+    if (Object(error).code !== "ENOENT") throw error;
+  }
+}
