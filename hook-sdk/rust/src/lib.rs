@@ -24,6 +24,7 @@
 mod deployment;
 mod error;
 pub mod files;
+pub mod http;
 pub mod json;
 mod lenient;
 mod outputs;

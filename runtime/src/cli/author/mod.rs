@@ -1,6 +1,55 @@
-#[derive(clap::Subcommand)]
-pub enum Command {}
+//! The commands for those who write hooks.
 
-pub fn run(_: &crate::paths::Paths, command: Command) -> anyhow::Result<std::process::ExitCode> {
-    match command {}
+mod allow;
+mod build;
+mod inspect;
+mod interface;
+mod new;
+mod progress;
+mod project;
+mod run;
+mod subject;
+mod work;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use crate::paths::{self, Paths};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    New(new::Args),
+    Build(build::Args),
+    Run(Box<run::Args>),
+    Inspect(inspect::Args),
+}
+
+pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::New(args) => new::run(args),
+        Command::Build(args) => build::run(&desk(paths)?, args),
+        Command::Run(args) => run::run(&desk(paths)?, *args),
+        Command::Inspect(args) => inspect::run(args),
+    }
+}
+
+/// Trying a hook is no act of the machine's agent, so root too gets a user's own root.
+fn desk(paths: &Paths) -> Result<Paths> {
+    if !paths.is_system() {
+        return Ok(paths.clone());
+    }
+    let state = paths::from_env("XDG_STATE_HOME")
+        .or_else(|| Some(env::home_dir()?.join(".local/state")))
+        .context("found no home directory; name a place for state with --root")?;
+    Paths::new(Some(state.join("heatshield")), paths.named_policy().map(Into::into))
+}
+
+#[cfg(not(feature = "author"))]
+fn left_out(command: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "this heatshield was built for servers, without `hook {command}`; in a checkout of \
+         heatshield, `cargo install --locked --path runtime` builds one that has it"
+    )
 }

@@ -1,0 +1,115 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::interface::Interface;
+use super::subject::Subject;
+use crate::catalog::signature;
+use crate::model::{Digest, Manifest, json};
+use crate::text::inert;
+use crate::{files, say};
+
+/// Show a component's interface version, manifest, imports, size, digest and signer
+///
+/// Runs and compiles nothing. Exits 2 if it is no hook for this heatshield.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  heatshield hook inspect greet.wasm --key lab.pub")]
+pub struct Args {
+    /// A component, a hook's directory, or builtin:NAME
+    #[arg(default_value = ".")]
+    component: PathBuf,
+
+    /// Require that COMPONENT.minisig is a signature by this minisign public key
+    #[arg(long = "key", value_name = "FILE")]
+    keys: Vec<PathBuf>,
+
+    /// Print {interface, manifest, imports, exports, size, sha256, signer, verified}
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Facts<'a> {
+    interface: Option<&'a str>,
+    manifest: &'a Manifest,
+    imports: &'a [String],
+    exports: &'a [String],
+    size: u64,
+    sha256: Digest,
+    signer: Option<String>,
+    /// Whether the signer is proven, not merely claimed.
+    verified: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let subject = Subject::find(&args.component)?;
+    let interface = Interface::of(&subject.component.bytes)?;
+    let facts = Facts {
+        interface: interface.version(),
+        manifest: &subject.component.manifest,
+        imports: &interface.imports,
+        exports: &interface.exports,
+        size: subject.component.bytes.len() as u64,
+        sha256: subject.component.digest,
+        signer: signer(&subject, &args.keys)?,
+        verified: !args.keys.is_empty(),
+    };
+    match args.json {
+        true => say!("{}", json::indented(&serde_json::to_value(&facts)?, 2)),
+        false => facts.print(interface.prunes())?,
+    }
+    interface.check()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn signer(subject: &Subject, keys: &[PathBuf]) -> Result<Option<String>> {
+    let beside = subject.file.as_ref().map(|file| file.with_added_extension("minisig"));
+    let Some(file) = beside.filter(|file| file.exists()) else {
+        ensure!(keys.is_empty(), "the component is unsigned: there is no .minisig file beside it");
+        return Ok(None);
+    };
+    let text = files::read_text(&file)?;
+    let signer = match signature::read_keys(keys.to_vec())?.as_slice() {
+        [] => signature::claimed_signer(&text),
+        keys => signature::verify(&subject.component.bytes, &text, keys),
+    };
+    signer.map(Some).with_context(|| format!("bad signature {}", file.display()))
+}
+
+impl Facts<'_> {
+    fn print(&self, prunes: bool) -> Result<()> {
+        let world = if prunes { "pruning-hook" } else { "hook" };
+        let interface =
+            self.interface.map(|version| format!("heatshield:hook@{version} ({world})"));
+        row("interface", interface);
+        row("size", [format!("{} ({} bytes)", size(self.size), self.size)]);
+        row("sha256", [self.sha256.to_string()]);
+        let proof = if self.verified { "verified" } else { "unverified; check it with --key" };
+        row("signer", self.signer.iter().map(|signer| format!("{signer} ({proof})")));
+
+        let unset = serde_json::to_value(Manifest::default())?;
+        let manifest = serde_json::to_value(self.manifest)?;
+        let members = manifest.as_object().into_iter().flatten();
+        let line = |(key, value): (&String, &Value)| format!("{key} = {value}");
+        row("manifest", members.filter(|(key, value)| unset[key] != **value).map(line));
+        row("imports", self.imports.iter().cloned());
+        row("exports", self.exports.iter().cloned());
+        Ok(())
+    }
+}
+
+fn row(label: &str, lines: impl IntoIterator<Item = String>) {
+    let mut lines = lines.into_iter();
+    say!("{label:10} {}", inert(lines.next().as_deref().unwrap_or("none")));
+    lines.for_each(|line| say!("{:10} {}", "", inert(&line)));
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes >> 20 {
+        0 => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+    }
+}

@@ -1,0 +1,122 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::allow::{Allowed, flag_for};
+use super::inspect::size;
+use super::interface::Interface;
+use super::progress::{Progress, note};
+use super::project::Project;
+use super::subject::Subject;
+use super::work::Work;
+use crate::catalog::{Hook, builtin};
+use crate::cli::console::Console;
+use crate::deploy::{Execution, Observer, Report, Runner, Setup, Status};
+use crate::model::Deployment;
+use crate::paths::Paths;
+use crate::policy::Limit;
+use crate::{say, text};
+
+/// Run a hook once in the production sandbox, with no Heat; it never signals
+///
+/// The hook gets its config dir, its table in policy, and what the --allow flags add. Exits 0,
+/// 1 if the hook failed, or 2 for unusable input.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  heatshield hook run --input name=world\n  \
+    heatshield hook run motd.wasm --deployment deployed/ID.json --allow-write /tmp/motd")]
+pub struct Args {
+    /// A component, a hook's directory, or builtin:NAME [default: .]
+    component: Option<PathBuf>,
+
+    /// Print a list of one {id, name, group, status, signal}, as `apply` does
+    #[arg(long)]
+    json: bool,
+
+    /// Call the hook's clean-up instead, as if Heat listed only the --deployment, or nothing
+    #[arg(long, conflicts_with = "json")]
+    prune: bool,
+
+    #[command(flatten)]
+    work: Work,
+
+    #[command(flatten)]
+    allowed: Allowed,
+}
+
+pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
+    let setup = Setup::load(paths)?;
+    let recorded = args.work.recorded()?;
+    let listed = usize::from(recorded.is_some());
+    let subject = Subject::find(&args.component.unwrap_or_else(|| implied(recorded.as_ref())))?;
+    let (deployment, group) = args.work.deployment(recorded, &subject.name())?;
+    let grant = args.allowed.grant(&group, &subject.component.manifest, &setup.policy, paths)?;
+    let hook = subject.granted(grant);
+    let limits = &hook.grant.limits;
+    let fits = hook.component.bytes.len() as u64 <= limits.component_size;
+    ensure!(fits, limits.breach(Limit::ComponentSize, &group));
+
+    let mut runner = Runner::new(&setup);
+    runner.compile(&hook, &mut Progress::new())?;
+    if args.prune {
+        return prune(&mut runner, &hook, &[deployment][..listed]);
+    }
+
+    let mut console = Console::new(args.json);
+    console.started(&deployment);
+    let execution =
+        runner.run(&hook, &deployment, &mut |stream, bytes| console.output(stream, bytes));
+    let observed = observations(&execution, &hook);
+    console.finished(Report::of(&deployment, execution.outcome, &execution.message));
+    if args.json {
+        console.print_summary()?;
+        observed.iter().for_each(|line| note(line));
+    } else {
+        observed.iter().for_each(|line| say!("  {}", text::indented(line, "    ")));
+    }
+    Ok(u8::from(console.count(Status::Failed) > 0).into())
+}
+
+/// The project here or, away from one, the built-in that a recorded deployment names.
+fn implied(recorded: Option<&Value>) -> PathBuf {
+    let recorded = recorded.cloned().map(Deployment::new);
+    let builtin = builtin::groups().find(|name| recorded.iter().any(|one| one.group() == *name));
+    match builtin {
+        Some(name) if !Project::is_at(Path::new(".")) => format!("builtin:{name}").into(),
+        _ => ".".into(),
+    }
+}
+
+fn prune(runner: &mut Runner<'_>, hook: &Hook, current: &[Deployment]) -> Result<ExitCode> {
+    ensure!(
+        hook.component.manifest.prune && Interface::of(&hook.component.bytes)?.prunes(),
+        "this hook does not clean up: its manifest lacks prune = true"
+    );
+    crate::log::start(tracing::Level::WARN);
+    let pruned = runner.prune(hook, current);
+    match &pruned {
+        Ok(()) => say!("pruned"),
+        Err(error) => say!("failed: {}", text::indented(&format!("{error:#}"), "  ")),
+    }
+    Ok(u8::from(pruned.is_err()).into())
+}
+
+/// Each refusal, even one that the hook got over, then what the run cost.
+fn observations(execution: &Execution, hook: &Hook) -> Vec<String> {
+    let audit = &execution.audit;
+    let mut lines = Vec::new();
+    for refusal in &audit.activity.refusals {
+        let mut line = format!("refused: {refusal}");
+        if let Some((flag, policy)) = flag_for(refusal).zip(refusal.remedy(&hook.grant)) {
+            line += &format!("\nfor one run, add {flag}");
+            if !execution.message.contains(&policy) {
+                line += &format!("; in policy:\n{policy}");
+            }
+        }
+        lines.push(line);
+    }
+    let memory = size(audit.activity.peak_memory);
+    lines.push(format!("time {} ms, peak memory {memory}", audit.duration_ms));
+    lines
+}
