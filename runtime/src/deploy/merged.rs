@@ -65,7 +65,11 @@ impl Pass<'_> {
 
     fn check_merged(&self, deployment: &Deployment) -> Result<()> {
         self.runner.admit(deployment)?;
-        self.setup.policy.check_merging(&self.setup.paths)?;
+        // Under its old name the agent merges unless policy forbids it.
+        let has_merged = self.setup.handover.as_ref().is_some_and(|agent| agent.always_merge);
+        if !has_merged || self.setup.policy.merge_config.is_some() {
+            self.setup.policy.check_merging(&self.setup.paths)?;
+        }
         let config = deployment.document["config"].as_str().unwrap_or_default();
         ensure!(
             config.trim().is_empty() || deployment.group() == "os-apply-config",

@@ -10,7 +10,7 @@ use crate::paths::Paths;
 pub fn write(paths: &Paths, metadata: &Value) -> Result<()> {
     let path = paths.deployment_list();
     files::create_dir(path.parent().unwrap_or(&path), 0o755)?;
-    files::replace(&path, json::text(&metadata["deployments"]) + "\n", 0o600)
+    files::replace(&path, json::text(&metadata["deployments"]), 0o600)
 }
 
 /// `None` if the metadata had no list. That is not an empty one, which would undo everything.

@@ -9,9 +9,14 @@ use crate::deploy::{Runner, Setup};
 use crate::model::{Deployment, Kind};
 use crate::policy::STOCK_TEMPLATES;
 use crate::render::{self, metadata};
+use crate::settings;
 
 /// Rewrites the agent's settings from typed values. Bad ones leave the old in place.
-pub fn adopt_settings(_setup: &Setup, _metadata: &Value) {}
+pub fn adopt_settings(setup: &Setup, metadata: &Value) {
+    if let Err(error) = settings::adopt(&setup.paths, metadata, &setup.policy) {
+        tracing::error!("failed to take the agent's settings from the metadata: {error:#}");
+    }
+}
 
 pub fn render_own(setup: &Setup, metadata: &Value) -> Result<()> {
     let is_own = |path: &Path| !STOCK_TEMPLATES.iter().any(|stock| path == Path::new(stock));
