@@ -58,7 +58,8 @@ export function run({ program, args, env, cwd, stdin, timeout }, output) {
   const cause = Object(done.error).code;
   if (cause === "ENOENT") throw new RunError("not-found", `${program} is not installed`);
   if (cause === "ETIMEDOUT") throw new RunError("timed-out");
-  if (cause && cause !== "EPIPE") throw new RunError("failed", `failed to run ${program}: ${cause}`);
+  if (cause && cause !== "EPIPE")
+    throw new RunError("failed", `failed to run ${program}: ${cause}`);
   if (output !== "capture") {
     process.stdout.write(done.stdout);
     process.stderr.write(done.stderr);

@@ -64,7 +64,7 @@ def _within(config_dir: str, work: Callable[[], T]) -> T:
         return work()
     except Failure:
         raise
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 - even sys.exit must not trap
         _print_frames(error)
         raise Failure(f"{type(error).__name__}: {error}") from None
     finally:

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::interface::Interface;
 use super::subject::Subject;
 use crate::catalog::signature;
-use crate::model::{Digest, Manifest, json};
+use crate::cli::table;
+use crate::model::{Digest, Manifest};
 use crate::text::inert;
 use crate::{files, say};
 
@@ -58,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         verified: !args.keys.is_empty(),
     };
     match args.json {
-        true => say!("{}", json::indented(&serde_json::to_value(&facts)?, 2)),
+        true => table::print_json(&facts)?,
         false => facts.print(interface.prunes())?,
     }
     interface.check()?;

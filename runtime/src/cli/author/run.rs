@@ -107,14 +107,13 @@ fn observations(execution: &Execution, hook: &Hook) -> Vec<String> {
     let audit = &execution.audit;
     let mut lines = Vec::new();
     for refusal in &audit.activity.refusals {
-        let mut line = format!("refused: {refusal}");
-        if let Some((flag, policy)) = flag_for(refusal).zip(refusal.remedy(&hook.grant)) {
-            line += &format!("\nfor one run, add {flag}");
-            if !execution.message.contains(&policy) {
-                line += &format!("; in policy:\n{policy}");
-            }
+        // A failure's message has told of the first few.
+        let refused = format!("refused: {refusal}");
+        if !execution.message.contains(&refused) {
+            let policy = refusal.remedy(&hook.grant).map(|lines| format!(". In policy:\n{lines}"));
+            lines.push(refused + &policy.unwrap_or_default());
         }
-        lines.push(line);
+        lines.extend(flag_for(refusal).map(|flag| format!("to allow it for one run, add {flag}")));
     }
     let memory = size(audit.activity.peak_memory);
     lines.push(format!("time {} ms, peak memory {memory}", audit.duration_ms));
