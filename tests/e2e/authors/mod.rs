@@ -1,1 +1,20 @@
+//! The commands for hook authors, as far as they work without a language's toolchain.
 
+#[path = "../../hooks/conformance/suite.rs"]
+mod conformance;
+mod inspect;
+#[cfg(feature = "author")]
+mod projects;
+mod run;
+
+use crate::support::*;
+
+/// The conformance hook as it was built for interface 1.0.0. It is never rebuilt.
+fn frozen() -> String {
+    repository("tests/fixtures/hooks/conformance-1.0.0.wasm").to_str().unwrap().into()
+}
+
+#[test]
+fn a_component_built_for_1_0_0_still_runs() {
+    conformance::Suite::new(frozen().as_ref()).check().check_http();
+}

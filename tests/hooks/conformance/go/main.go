@@ -1,0 +1,129 @@
+// The conformance hook in Go. ../suite.rs says what each case must do.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"heatshield/hook"
+)
+
+func init() {
+	hook.Handle(apply)
+	hook.HandlePrune(prune)
+}
+
+func main() {}
+
+type typed struct {
+	Text     string  `json:"text"`
+	Whole    int64   `json:"whole"`
+	Fraction float64 `json:"fraction"`
+	Flag     bool    `json:"flag"`
+	Ports    []int64 `json:"ports"`
+	Anything any     `json:"anything"`
+	Optional *int64  `json:"optional"`
+}
+
+type request struct {
+	Text    string   `json:"text,omitempty"`
+	Path    string   `json:"path,omitempty"`
+	How     string   `json:"how,omitempty"`
+	Argv    []string `json:"argv,omitempty"`
+	Timeout int      `json:"timeout,omitempty"`
+}
+
+func apply(d *hook.Deployment) (hook.Outputs, error) {
+	result, err := perform(d)
+	if err != nil {
+		return nil, err
+	}
+	return hook.Outputs{"result": result}, nil
+}
+
+func perform(d *hook.Deployment) (any, error) {
+	name, badOption := hook.Option[string](d, "case")
+	in, badInput := hook.Inputs[request](d)
+	if err := errors.Join(badOption, badInput); err != nil {
+		return nil, err
+	}
+	switch name {
+	case "types":
+		return hook.Inputs[typed](d)
+	case "describe":
+		outputs := [][]any{}
+		for _, output := range d.Outputs {
+			outputs = append(outputs, []any{output.Name, output.ErrorOutput})
+		}
+		config, err := hook.Config[any](d)
+		return map[string]any{
+			"identity": []string{d.ID, d.Name, d.Group, d.Action}, "config": config, "outputs": outputs,
+			"config_dir": d.ConfigDir, "created": d.Document()["creation_time"],
+			"variable": os.Getenv("HEAT_CONFORMANCE"),
+		}, err
+	case "print":
+		fmt.Fprintln(os.Stderr, in.Text)
+		fmt.Print(in.Text)
+		return nil, nil
+	case "fail":
+		return nil, &hook.Failure{Message: in.Text, Status: 7, Outputs: hook.Outputs{"result": "partial"}}
+	case "panic":
+		panic("as asked")
+	case "write":
+		return nil, hook.WriteFile(in.Path, []byte(in.Text), 0o600)
+	case "read":
+		content, err := os.ReadFile(in.Path)
+		return string(content), err
+	case "tree":
+		err := errors.Join(hook.CreateDir("a/b", 0o750), hook.WriteFile("a/b/tool", nil, 0o600), hook.SetMode("a/b/tool", 0o755))
+		entries, unlisted := os.ReadDir("a/b")
+		var names []string
+		for _, entry := range entries {
+			names = append(names, entry.Name())
+		}
+		return names, errors.Join(err, unlisted)
+	case "run":
+		return run(in)
+	}
+	return nil, fmt.Errorf("unknown case %s", name)
+}
+
+func run(in request) (any, error) {
+	command := hook.Command(in.Argv[0], in.Argv[1:]...)
+	command.Env, command.Stdin, command.Dir = map[string]string{"WORD": "é"}, []byte("in"), "/"
+	command.Timeout = time.Duration(in.Timeout) * time.Millisecond
+	fmt.Print("before ")
+	start := command.Capture
+	switch in.How {
+	case "run":
+		code, err := command.Run()
+		return []int{code}, err
+	case "tee":
+		start = command.Tee
+	}
+	done, err := start()
+	switch {
+	case errors.Is(err, hook.ErrDenied):
+		return "denied", nil
+	case errors.Is(err, hook.ErrNotFound):
+		return "not found", nil
+	case errors.Is(err, hook.ErrTimedOut):
+		return "timed out", nil
+	}
+	return []any{done.Code, string(done.Stdout), string(done.Stderr)}, err
+}
+
+func prune(configDir string, current []*hook.Deployment) error {
+	var kept []byte
+	for _, d := range current {
+		text, err := hook.Input[string](d, "text")
+		if err != nil {
+			return err
+		}
+		kept = append(kept, text...)
+	}
+	return os.WriteFile(filepath.Join(configDir, "kept"), kept, 0o644)
+}

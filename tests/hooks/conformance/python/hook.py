@@ -1,0 +1,80 @@
+"""The conformance hook in Python. ../suite.rs says what each case must do."""
+
+import os
+import sys
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from heatshield_hook import Deployment, Failure, Outputs, files, process
+
+
+@dataclass
+class Typed:
+    text: str
+    whole: int
+    fraction: float
+    flag: bool
+    ports: list[int]
+    anything: Any
+    optional: int | None
+
+
+def apply(deployment: Deployment) -> Outputs:
+    text = deployment.input("text", str, "")
+    result: object = None
+    match deployment.option("case", str):
+        case "types":
+            result = asdict(deployment.inputs_as(Typed))
+        case "describe":
+            result = {
+                "identity": [deployment.id, deployment.name, deployment.group, deployment.action],
+                "config": deployment.config_as(dict),
+                "outputs": [[one.name, one.error_output] for one in deployment.outputs],
+                "config_dir": deployment.config_dir,
+                "created": deployment.document()["creation_time"],
+                "variable": os.environ["HEAT_CONFORMANCE"],
+            }
+        case "print":
+            print(text, file=sys.stderr)
+            print(text, end="")
+        case "fail":
+            raise Failure(text, status=7, outputs={"result": "partial"})
+        case "panic":
+            raise ValueError("as asked")
+        case "write":
+            files.write(deployment.input("path", Path), text, 0o600)
+        case "read":
+            result = deployment.input("path", Path).read_text()
+        case "tree":
+            files.create_dir("a/b", 0o750)
+            files.write("a/b/tool", "", 0o600)
+            files.set_mode("a/b/tool", 0o755)
+            result = os.listdir("a/b")
+        case "run":
+            result = run(deployment)
+    return {"result": result}
+
+
+def run(deployment: Deployment) -> object:
+    argv, how = deployment.input("argv", list[str]), deployment.input("how", str)
+    print("before ", end="")
+    if how == "run":
+        return [process.run(argv, env={"WORD": "é"}, stdin="in", cwd="/")]
+    start = partial(process.tee if how == "tee" else process.capture, argv)
+    if milliseconds := deployment.input("timeout", int, None):
+        start = partial(start, timeout=milliseconds / 1000)
+    try:
+        done = start(env={"WORD": "é"}, stdin="in", cwd="/")
+    except process.Denied:
+        return "denied"
+    except process.NotFound:
+        return "not found"
+    except process.TimedOut:
+        return "timed out"
+    return [done.code, done.stdout.decode(), done.stderr.decode()]
+
+
+def prune(config_dir: Path, current: list[Deployment]) -> None:
+    (config_dir / "kept").write_text("".join(one.input("text", str) for one in current))
