@@ -45,6 +45,13 @@ pub fn number(number: &Number) -> String {
     };
     // Rust switches to an exponent at the same sizes as Python, but does not pad it.
     let shortest = format!("{float:?}");
+    // Between two spellings that are as short and as near, Python takes the even one.
+    let decimals = shortest.split(['.', 'e']).nth(1).filter(|_| shortest.contains('.'));
+    let even = match (decimals.map_or(0, str::len), shortest.contains('e')) {
+        (decimals, true) => format!("{float:.decimals$e}"),
+        (decimals, false) => format!("{float:.decimals$}"),
+    };
+    let shortest = if even.parse() == Ok(float) { even } else { shortest };
     match shortest.split_once('e') {
         Some((mantissa, exponent)) => match exponent.strip_prefix('-') {
             Some(size) => format!("{mantissa}e-{size:0>2}"),
