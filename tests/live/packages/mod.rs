@@ -57,7 +57,8 @@ fn in_checkout(program: &str) -> Command {
 fn cargo() -> Command {
     let mut cargo = in_checkout(env!("CARGO"));
     for (name, _) in env::vars() {
-        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|start| name.starts_with(start))
+        {
             cargo.env_remove(name);
         }
     }

@@ -1,5 +1,5 @@
 heat_template_version: 2021-04-16
-description: Scripts that start a service, restart the agent, reboot the server, and run confined.
+description: Scripts that start a service, restart and upgrade the agent, reboot the server, and run confined.
 
 resources:
   server:
@@ -32,7 +32,7 @@ resources:
       config: |
         #!/bin/sh -e
         if [ -e /run/service.pid ]; then
-            systemctl restart heatshield
+            dpkg --install /root/heatshield_*.deb  # restarts the agent
             echo "$(cat "/proc/$(cat /run/service.pid)/comm") survived" >>/var/tmp/boots
             exit 194
         fi
