@@ -35,7 +35,9 @@ impl<'a> Repository<'a> {
             form.captures(url.path()).context("an OCI source looks like oci://HOST/NAME:TAG")?;
         let reference = parts.get(3).or(parts.get(2)).map_or("latest", |found| found.as_str());
         let host = &url[Position::BeforeHost..Position::AfterPort];
-        let base = format!("https://{host}/v2/{}", &parts[1]).parse()?;
+        // As with docker, a registry on this machine may speak plain HTTP.
+        let scheme = if is_loopback(url) { "http" } else { "https" };
+        let base = format!("{scheme}://{host}/v2/{}", &parts[1]).parse()?;
         Ok(Self { fetcher, base, reference: reference.into(), distrusted, token: None })
     }
 
@@ -71,11 +73,13 @@ impl<'a> Repository<'a> {
 
     fn get(&mut self, path: [&str; 2], limit: u64) -> Result<Reply> {
         let mut reply = self.send(path, limit);
-        // As with docker, a registry on this machine may speak plain HTTP.
-        let no_tls =
-            |error: &http::Error| error.kind == Kind::Tls && !error.message.contains("certificate");
-        if is_loopback(&self.base) && reply.as_ref().is_err_and(no_tls) {
-            let _ = self.base.set_scheme("http");
+        // A server that wants TLS hangs up on plain HTTP, or answers 400.
+        let wants_tls = reply.as_ref().map_or_else(
+            |error| error.kind == Kind::Connect,
+            |reply| reply.status == StatusCode::BAD_REQUEST,
+        );
+        if wants_tls && self.base.scheme() == "http" {
+            let _ = self.base.set_scheme("https");
             reply = self.send(path, limit);
         }
         let mut reply = reply?;
