@@ -97,11 +97,13 @@ impl Agent {
     pub fn settle(&mut self) -> Result<Option<ExitStatus>> {
         let mut status = self.round(false)?;
         for _ in 0..3 {
-            if self.rebooting_since.is_none() && self.reload() {
-                status = self.round(false)?.or(status);
+            if self.rebooting_since.is_some() || !self.reload() {
+                break;
             }
+            status = self.round(false)?.or(status);
         }
-        Ok(status)
+        // A refresh that stops for a reboot has not failed.
+        Ok(status.filter(|_| self.rebooting_since.is_none()))
     }
 
     /// Ends a run of single rounds: sends what is undelivered, and leaves word for `status`.
