@@ -3,8 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agent;
+mod apply;
 mod authors;
 mod chain;
 mod doctor;
+mod operator;
+mod parsers;
 mod recorded;
+mod sandbox;
+mod scripts;
 mod tools;

@@ -3,10 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agent;
 mod apply;
 mod authors;
 mod chain;
+mod distribution;
+mod full_disk;
 mod lab;
 mod offline;
 mod packages;
+mod tls;
 mod tools;

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod deployments;
+mod heat;
 mod listener;
 mod node;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use deployments::*;
+pub use heat::*;
 pub use listener::*;
 pub use node::*;
 pub use serde_json::{Value, json};

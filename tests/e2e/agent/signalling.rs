@@ -1,0 +1,138 @@
+use super::{gated, keystone, login, node_and_heat};
+use crate::support::*;
+
+fn with_login(deployment: Value, keystone: &Listener) -> Value {
+    let inputs = [
+        ("deploy_auth_url", format!("{}/v3/", keystone.url)),
+        ("deploy_user_id", "u".into()),
+        ("deploy_password", "pa$$ word".into()),
+        ("deploy_project_id", "p".into()),
+        ("deploy_region_name", "two".into()),
+        ("deploy_stack_id", "name/id".into()),
+        ("deploy_resource_name", "a/../b?c".into()),
+    ];
+    inputs
+        .into_iter()
+        .fold(deployment, |deployment, (name, value)| deployment.with_input(name, value))
+}
+
+#[test]
+fn heat_signal_posts_to_the_resource() {
+    let cloud = keystone("orchestration", |_| Answer::status(200));
+    let applied = Node::with_policy(HOST_SCRIPTS).deploy(with_login(script("true"), &cloud));
+    let path = "/service/two/public/stacks/name/id/resources/a%2F..%2Fb%3Fc/signal";
+    assert_eq!(cloud.signals_for(path), [applied.complete().clone()]);
+}
+
+#[test]
+fn fault_5_zaqar_signal_uses_the_v2_api_within_its_limit() {
+    let cloud = keystone("messaging", |_| Answer::status(201));
+    let noisy =
+        with_login(script("yes | head -c 400000"), &cloud).with_input("deploy_queue_id", "q");
+    let applied = Node::with_policy(HOST_SCRIPTS).deploy(noisy);
+    let expected = json!({"messages": [{"ttl": 600, "body": applied.complete()}]});
+    assert_eq!(cloud.signals_for("/service/two/public/v2/queues/q/messages"), [expected]);
+    assert!((240_000..262_144).contains(&cloud.received()[1].body.len()));
+}
+
+#[test]
+fn fault_2_a_result_outlives_an_outage_and_a_restart_and_holds_up_nothing() {
+    let (node, heat) = node_and_heat();
+    let (first, second) =
+        (script("echo once"), script(&format!("echo ran > {}", node.at("second"))));
+    heat.answer_signals_with(503);
+    heat.list(&[&first, &second]);
+    let agent = node.agent();
+    node.wait_for_file("second");
+    wait_until("repeated attempts", || {
+        heat.signals_for(&first).len() > 1 && !heat.signals_for(&second).is_empty()
+    });
+    node.kill_everything();
+    drop(agent);
+
+    heat.answer_signals_with(200);
+    let _agent = node.agent();
+    wait_until("delivery", || node.status()["status"] == "done");
+    assert!(heat.signals_for(&first).iter().all(|signal| signal["deploy_stdout"] == "once\n"));
+}
+
+#[test]
+fn fault_3_a_refused_result_is_reported_and_waits_for_retry() {
+    for status in [401, 404] {
+        let (node, heat) = node_and_heat();
+        let listed = script("true");
+        heat.answer_signals_with(status);
+        heat.list(&[&listed]);
+        assert_contains(node.agent_once(), "undeliverable");
+        node.agent_once();
+        assert_eq!(heat.signals_for(&listed).len(), 1);
+        let item = node.status()["deployments"][0].clone();
+        assert_eq!(item["status"], "undelivered");
+        assert_contains(item["reason"].as_str().unwrap(), &status.to_string());
+
+        assert_eq!(node.run(&["retry", &listed.id()]).code, 1);
+        heat.answer_signals_with(200);
+        node.run(&["retry", &listed.id()]).ok();
+        assert_eq!(node.status()["deployments"][0]["status"], "complete");
+    }
+}
+
+#[test]
+fn an_expired_url_is_answered_under_the_servers_own_credentials_or_reported() {
+    let (node, expired) =
+        (Node::with_policy(HOST_SCRIPTS), Listener::answering(|_| Answer::status(403)));
+    let slow = || {
+        script("true")
+            .signalling(&expired)
+            .with_input("deploy_stack_id", "name/id")
+            .with_input("deploy_resource_name", "slow")
+    };
+    let ran = Ran::of(&mut node.apply_command(&slow()));
+    assert_eq!(ran.code, 1);
+    assert_contains(ran.stderr, "signal_transport: HEAT_SIGNAL");
+
+    let cloud = keystone("orchestration", |_| Answer::status(200));
+    node.settings(&format!("collectors = heat\n{}", login("heat", &cloud)));
+    Ran::of(&mut node.apply_command(&slow())).ok();
+    assert_eq!(cloud.signals_for("/stacks/name/id/resources/slow/signal").len(), 1);
+
+    node.settings("[cfn]\nmetadata_url = http://127.0.0.1:1/\nstack_name = s\npath = a.b\naccess_key_id = OWN\nsecret_access_key = s");
+    Ran::of(&mut node.apply_command(&slow()));
+    assert!(expired.signals_for("OWN").is_empty(), "the server's key went to another host");
+}
+
+#[test]
+fn no_result_is_sent_for_an_id_that_was_replaced_while_its_hook_ran() {
+    let (node, heat) = node_and_heat();
+    let (old, new) = (
+        script(&format!("{}\nsleep 1.1", gated(&node)["config"].as_str().unwrap())),
+        script("true"),
+    );
+    heat.list(&[&old]);
+    // With `--once` the agent does not poll meanwhile, so the pass must ask for itself.
+    let mut agent = node.start(&mut node.command(&["agent", "--once"]));
+    node.wait_for_file("runs");
+    heat.list(&[&new]);
+    node.write("go", "");
+    agent.0.wait().unwrap();
+    node.agent_once();
+    assert_eq!([&old, &new].map(|one| heat.signals_for(one).len()), [0, 1]);
+    assert_contains(node.run(&["retry", &old.id()]).stderr, "no longer lists it");
+}
+
+#[test]
+fn an_old_result_is_held_until_heat_says_that_it_is_still_wanted() {
+    let (node, heat) = node_and_heat();
+    let old = script("true");
+    heat.answer_signals_with(503);
+    heat.list(&[&old]);
+    node.agent_once();
+    let attempts = heat.signals_for(&old).len();
+    heat.answer_signals_with(200);
+    heat.answer_polls_with(503);
+    heat.list(&[]);
+    node.agent_once();
+    heat.answer_polls_with(200);
+    node.agent_once();
+    assert_eq!(heat.signals_for(&old).len(), attempts);
+}
