@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -19,10 +20,14 @@ pub fn build_binary() -> Result<PathBuf> {
     for registry in registries()? {
         flags.push(format!("--remap-path-prefix={}=/crates", registry.display()));
     }
+    // Packed relocations save almost a megabyte, but an older glibc cannot apply them.
+    let version = glibc_version()?.split('.').flat_map(str::parse).collect::<Vec<u32>>();
+    let packed = (version >= vec![2, 36]).then_some("-Clink-arg=-Wl,-z,pack-relative-relocs");
     // Naming the target keeps the flags from build scripts and macros, which cannot be static.
     run(cargo()
-        .args(["build", "--locked", "--release", "--no-default-features", "--package=heatshield"])
-        .args(["--target", &target()])
+        .args(["rustc", "--locked", "--release", "--no-default-features", "--package=heatshield"])
+        .args(["--bin=heatshield", "--target", &target(), "--"])
+        .args(packed)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
     Ok(workspace::target_dir().join(target()).join("release/heatshield"))
 }
@@ -32,4 +37,9 @@ pub fn registries() -> Result<Vec<PathBuf>> {
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or(env::home_dir().map(|home| home.join(".cargo")));
     super::list(&cargo_home.context("no cargo home")?.join("registry/src"))
+}
+
+/// Of this machine, and so of the copy in the binary.
+pub fn glibc_version() -> Result<String> {
+    Ok(super::output(Command::new("getconf").arg("GNU_LIBC_VERSION"))?.replace("glibc ", ""))
 }

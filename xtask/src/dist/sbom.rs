@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
@@ -63,7 +62,7 @@ impl Crates {
         let library = |(id, found): (&String, &Crate)| component("cargo", id, &found.licence);
         let others = self.0.iter().filter(|(id, _)| **id != runtime());
         let mut libraries: Vec<Value> = others.map(library).collect();
-        let glibc = output(Command::new("getconf").arg("GNU_LIBC_VERSION"))?.replace(' ', "@");
+        let glibc = format!("glibc@{}", binary::glibc_version()?);
         libraries.push(component("generic", &glibc, "LGPL-2.1-or-later"));
 
         let mut subject = component("cargo", &runtime(), env!("CARGO_PKG_LICENSE"));
