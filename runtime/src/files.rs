@@ -45,6 +45,12 @@ pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
+/// Whether another process holds `flock` on this file or directory.
+pub fn is_locked(path: &Path) -> bool {
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+}
+
 /// Makes a directory with `mode`, and its ancestors with 0755. One that exists stays as it is.
 pub fn create_dir(dir: &Path, mode: u32) -> Result<()> {
     if dir.is_dir() {

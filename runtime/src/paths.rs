@@ -115,6 +115,10 @@ impl Paths {
             .unwrap_or(standard)
     }
 
+    pub fn refresh_lock(&self) -> PathBuf {
+        self.at("/var/run/os-refresh-config.lock")
+    }
+
     pub fn installed_hooks(&self) -> PathBuf {
         self.at("/var/lib/heat-config/hooks")
     }

@@ -3,7 +3,6 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::Sender;
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -16,7 +15,7 @@ use crate::settings::REFRESH;
 pub struct Running {
     pub child: Option<Child>,
     pub changes: Snapshot,
-    started: SystemTime,
+
     /// The journal's directory before the command.
     deployed: Option<Stamp>,
 }
@@ -43,9 +42,9 @@ impl Running {
         for variable in super::systemd::VARIABLES {
             command.env_remove(variable);
         }
-        let (started, deployed) = (SystemTime::now(), collect::stamp(&paths.deployed()));
+        let deployed = collect::stamp(&paths.deployed());
         let child = command.spawn().context("failed to start the refresh")?;
-        Ok(Self { child: Some(child), changes, started, deployed })
+        Ok(Self { child: Some(child), changes, deployed })
     }
 
     pub fn report_to(&mut self, events: Sender<Event>) {
@@ -60,10 +59,5 @@ impl Running {
         let is_empty =
             || paths.deployed().read_dir().map_or(true, |mut entries| entries.next().is_none());
         collect::stamp(&paths.deployed()) != self.deployed && !(is_new && is_empty())
-    }
-
-    /// Whether a file's time falls within this run. Files are stamped by a coarser clock.
-    pub fn started_before(&self, time: Option<SystemTime>) -> bool {
-        time.is_some_and(|time| time + Duration::from_millis(20) >= self.started)
     }
 }

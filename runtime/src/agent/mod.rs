@@ -28,8 +28,6 @@ use crate::model::Kind;
 use crate::paths::Paths;
 use crate::settings::{Arguments, REFRESH, Settings};
 
-/// If the machine is still up after this long, the reboot is not coming.
-const REBOOT_WAIT: Duration = Duration::from_secs(600);
 /// How often to look whether somebody else's pass has ended.
 const LOCK_POLL: Duration = Duration::from_millis(200);
 
@@ -59,7 +57,7 @@ pub struct Agent {
     keys: Vec<String>,
     /// Whether the journal may hold work that no change of metadata will prompt.
     check_journal: bool,
-    rebooting_since: Option<Instant>,
+    started: SystemTime,
 }
 
 impl Agent {
@@ -74,15 +72,19 @@ impl Agent {
             handover: Handover { arguments, always_merge, ..Handover::default() },
             keys: Vec::new(),
             check_journal: true,
-            rebooting_since: None,
+            started: SystemTime::now(),
         }
     }
 
     /// One round, and the command if it is due. Returns the command's status.
     pub fn round(&mut self, force: bool) -> Result<Option<ExitStatus>> {
         self.collect();
-        if self.name == Name::Heatshield && self.journal.pass_is_running() {
+        if self.name == Name::Heatshield && refresh_is_running(&self.paths) {
+            // The lock refuses a caller that the running pass itself started.
             drop(self.journal.lock()?);
+            while refresh_is_running(&self.paths) {
+                std::thread::sleep(LOCK_POLL);
+            }
             self.collect();
         }
         let Some(mut running) = self.start_if_due(force)? else {
@@ -97,13 +99,13 @@ impl Agent {
     pub fn settle(&mut self) -> Result<Option<ExitStatus>> {
         let mut status = self.round(false)?;
         for _ in 0..3 {
-            if self.rebooting_since.is_some() || !self.reload() {
+            if self.awaits_reboot() || !self.reload() {
                 break;
             }
             status = self.round(false)?.or(status);
         }
         // A refresh that stops for a reboot has not failed.
-        Ok(status.filter(|_| self.rebooting_since.is_none()))
+        Ok(status.filter(|_| !self.awaits_reboot()))
     }
 
     /// Ends a run of single rounds: sends what is undelivered, and leaves word for `status`.
@@ -135,7 +137,7 @@ impl Agent {
                 next_poll = Instant::now() + pace.pause();
                 pending = true;
             }
-            if pending && running.is_none() && !self.journal.pass_is_running() {
+            if pending && running.is_none() && !refresh_is_running(&self.paths) {
                 pending = false;
                 running = self.start_if_due(false).unwrap_or_else(|error| {
                     tracing::error!("{error:#}");
@@ -192,8 +194,12 @@ impl Agent {
         round
     }
 
+    fn awaits_reboot(&self) -> bool {
+        self.journal.awaits_reboot(self.started)
+    }
+
     fn start_if_due(&mut self, force: bool) -> Result<Option<Running>> {
-        if self.rebooting_since.is_some_and(|since| since.elapsed() < REBOOT_WAIT) {
+        if self.awaits_reboot() {
             return Ok(None);
         }
         let changes = self.collector.cache.changes(&self.keys);
@@ -231,15 +237,10 @@ impl Agent {
     }
 
     fn command_ended(&mut self, running: Running, status: Option<ExitStatus>) {
-        let rebooting = |id| {
-            self.journal.state(id) == State::Rebooting
-                && running.started_before(self.journal.marked_at(id))
-        };
-        self.rebooting_since = self.journal.unfinished().iter().any(rebooting).then(Instant::now);
         self.check_journal = true;
         self.collector.forget();
         match status {
-            _ if self.rebooting_since.is_some() => tracing::info!("waiting for the reboot"),
+            _ if self.awaits_reboot() => tracing::info!("waiting for the reboot"),
             Some(status) if status.success() => {
                 if let Err(error) = self.collector.cache.commit(running.changes) {
                     tracing::warn!("{error:#}");
@@ -269,6 +270,11 @@ impl Agent {
             }
         }
     }
+}
+
+/// As it is when a script has restarted the agent, or someone has started a pass by hand.
+fn refresh_is_running(paths: &Paths) -> bool {
+    Journal::new(paths).pass_is_running() || crate::files::is_locked(&paths.refresh_lock())
 }
 
 /// SIGTERM ends the agent and leaves any pass running, since scripts restart the agent.

@@ -77,7 +77,7 @@ pub fn deployments(paths: &Paths, all: bool) -> Vec<Deployment> {
 impl Status {
     pub fn gather(paths: &Paths, mut deployments: Vec<Deployment>) -> Self {
         let (word, journal) = (presence::ask(paths), Journal::new(paths));
-        let in_pass = journal.pass_is_running();
+        let in_pass = super::refresh_is_running(paths);
         deployments.retain(|one| match one.kind {
             Kind::NothingToDo => false,
             Kind::Merged => signal::is_awaited(one),

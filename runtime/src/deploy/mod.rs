@@ -8,7 +8,7 @@ mod outbox;
 mod runner;
 mod setup;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
@@ -58,6 +58,10 @@ impl<'a> Pass<'a> {
 
     /// Runs what is new, in order. Merged configs are left to [`settle_merged`](Self::settle_merged).
     pub fn deploy(&mut self, deployments: &[Deployment], observer: &mut dyn Observer) -> Flow {
+        if self.journal.awaits_reboot(SystemTime::now()) {
+            tracing::info!("waiting for the reboot");
+            return Flow::Suspended;
+        }
         let for_hooks = deployments.iter().filter(|deployment| deployment.kind != Kind::Merged);
         let mut for_hooks = for_hooks.peekable();
         while let Some(deployment) = for_hooks.next() {
@@ -212,7 +216,7 @@ impl<'a> Pass<'a> {
         let command = command.context(
             "the hook asked for a reboot, which under --root needs `reboot_command` in policy",
         )?;
-        self.journal.mark(id, &Marker { reboots, rebooting: true, ..Marker::default() })?;
+        self.journal.note_reboot(id, reboots)?;
         let status = std::process::Command::new("/bin/sh")
             .args(["-c", command])
             .stdout(std::io::stderr())

@@ -40,8 +40,7 @@ impl Journal {
     }
 
     pub fn pass_is_running(&self) -> bool {
-        File::open(&self.deployed)
-            .is_ok_and(|dir| matches!(dir.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        files::is_locked(&self.deployed)
     }
 
     /// Copies, since /run is another file system, and renames last, so a crash leaves no half.

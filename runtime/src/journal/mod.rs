@@ -14,6 +14,7 @@
 mod audit;
 mod lock;
 pub mod log;
+mod reboot;
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{Read, Seek, Write};
@@ -37,6 +38,7 @@ pub struct Journal {
     old_deployed: PathBuf,
     unfinished: PathBuf,
     logs: PathBuf,
+    is_system: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +57,8 @@ pub enum State {
 pub struct Marker {
     pub reboots: u32,
     pub rebooting: bool,
+    /// The boot in which the reboot was asked for, unless the root is a moved one.
+    pub boot_id: Option<String>,
     /// Why the last attempt to signal failed.
     pub error: Option<String>,
     /// Heat will never take the result, so only `retry` sends it again.
@@ -69,6 +73,7 @@ impl Journal {
             old_deployed: paths.old_deployed(),
             unfinished: paths.state("unfinished"),
             logs: paths.state("logs"),
+            is_system: paths.is_system(),
         }
     }
 
@@ -99,10 +104,6 @@ impl Journal {
 
     pub fn marker(&self, id: &DeploymentId) -> Option<Marker> {
         fs::read(self.marker_path(id)).ok().map(|bytes| parse_marker(&bytes))
-    }
-
-    pub fn marked_at(&self, id: &DeploymentId) -> Option<std::time::SystemTime> {
-        self.marker_path(id).metadata().and_then(|found| found.modified()).ok()
     }
 
     /// The ids that have a marker, in order.
@@ -141,7 +142,7 @@ impl Journal {
         let _ = touch(&self.marker_path(id)).and_then(|()| touch(&self.record_path(id)));
     }
 
-    pub fn mark(&self, id: &DeploymentId, marker: &Marker) -> Result<()> {
+    fn mark(&self, id: &DeploymentId, marker: &Marker) -> Result<()> {
         let path = self.marker_path(id);
         if *marker == Marker::default() {
             return touch(&path).with_context(|| format!("failed to write {}", path.display()));

@@ -9,6 +9,7 @@ pub mod os_collect_config;
 mod os_refresh_config;
 mod rebuild_deployed;
 
+use std::ffi::CString;
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,6 +46,8 @@ pub fn dispatch() -> Option<ExitCode> {
     let called = PathBuf::from(std::env::args_os().next()?);
     let name = called.file_name()?.to_str()?;
     let run = |main: &dyn Fn(&Paths) -> Result<ExitCode>| {
+        // Started through /proc/self/exe, it would show in `ps` as "exe".
+        let _ = CString::new(name).map(|name| rustix::thread::set_name(&name));
         let ended = Paths::new(None, None).and_then(|paths| main(&paths));
         Some(ended.unwrap_or_else(|error| {
             log::report(name, &error);

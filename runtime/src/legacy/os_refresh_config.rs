@@ -67,7 +67,7 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
         LogLevel::Error | LogLevel::Critical => Level::ERROR,
     });
 
-    let path = args.lockfile.unwrap_or_else(|| paths.at("/var/run/os-refresh-config.lock"));
+    let path = args.lockfile.unwrap_or_else(|| paths.refresh_lock());
     let lock = lock(&path).with_context(|| format!("failed to lock {}", path.display()))?;
     let Some(lock) = lock else {
         tracing::error!("Could not lock {}: another refresh is running", path.display());

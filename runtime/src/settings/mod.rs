@@ -17,6 +17,7 @@ pub use arguments::Arguments;
 use values::Values;
 
 use crate::files;
+use crate::model::document;
 use crate::paths::Paths;
 
 pub const COLLECTORS: [&str; 7] = ["heat_local", "ec2", "cfn", "heat", "request", "local", "zaqar"];
@@ -111,8 +112,10 @@ impl Settings {
         let path_list = |name: &str, default: PathBuf| -> Vec<PathBuf> {
             list(name, &[&default.to_string_lossy()]).into_iter().map(PathBuf::from).collect()
         };
+        let heat_local = path_list("heat_local.path", boot_data(paths));
         let collectors = match arguments.collectors.is_empty() {
-            true => list("collectors", &COLLECTORS),
+            true if values.list("collectors").is_empty() => default_collectors(&heat_local),
+            true => values.list("collectors"),
             false => arguments.collectors.clone(),
         };
         collectors.iter().try_for_each(|name| options::Kind::Collectors.check(name))?;
@@ -120,11 +123,6 @@ impl Settings {
         let log_dir = values.path("log_dir");
         let log_file =
             values.path("log_file").or(log_dir.as_ref().map(|_| "os-collect-config.log".into()));
-        // cloud-init writes Heat's data to both places; some images have only the second.
-        let boot_data =
-            ["/var/lib/heat-cfntools/cfn-init-data", "/var/lib/cloud/data/cfn-init-data"];
-        let [usual, other] = boot_data.map(|file| paths.at(file));
-        let boot_data = if !usual.exists() && other.exists() { other } else { usual };
         // Only the machine itself is a cloud instance. A test or an image build must not ask.
         let ec2_url = EC2_URL.parse().ok().filter(|_| paths.is_system());
 
@@ -152,7 +150,7 @@ impl Settings {
                 .iter()
                 .filter_map(|name| values.path(name))
                 .collect(),
-            heat_local: path_list("heat_local.path", boot_data),
+            heat_local,
             local: path_list("local.path", paths.at("/var/lib/os-collect-config/local-data")),
             ec2: endpoint(&values, "ec2", ec2_url),
             request: endpoint(&values, "request", None),
@@ -162,6 +160,25 @@ impl Settings {
             interface,
         })
     }
+}
+
+/// cloud-init writes Heat's data to both places; some images have only the second.
+fn boot_data(paths: &Paths) -> PathBuf {
+    let usual = paths.at("/var/lib/heat-cfntools/cfn-init-data");
+    let other = paths.at("/var/lib/cloud/data/cfn-init-data");
+    if !usual.exists() && other.exists() { other } else { usual }
+}
+
+/// All of them. But a server that Heat says has no EC2 metadata must not wait for it at first boot.
+fn default_collectors(boot_data: &[PathBuf]) -> Vec<String> {
+    let rules_out_ec2 = |file: &PathBuf| {
+        let data = document::read_json(file).unwrap_or_default();
+        data["os-collect-config"]["collectors"]
+            .as_array()
+            .is_some_and(|named| !named.contains(&"ec2".into()))
+    };
+    let unwanted = boot_data.iter().any(rules_out_ec2).then_some("ec2");
+    COLLECTORS.into_iter().filter(|name| Some(*name) != unwanted).map(String::from).collect()
 }
 
 fn endpoint(values: &Values, section: &str, default: Option<Url>) -> Option<Endpoint> {

@@ -32,8 +32,14 @@ fn fault_14_the_agent_boots_from_cloud_inits_data_and_keeps_its_settings_private
 
 #[test]
 fn only_the_machine_itself_would_ask_the_metadata_address() {
-    let settings = Settings::load(&Node::new().paths(), &Arguments::default()).unwrap();
-    assert!(settings.collectors.contains(&"ec2".into()) && settings.ec2.is_none());
+    let node = Node::new();
+    let settings = || Settings::load(&node.paths(), &Arguments::default()).unwrap();
+    assert!(settings().collectors.contains(&"ec2".into()) && settings().ec2.is_none());
+    node.write(
+        "var/lib/heat-cfntools/cfn-init-data",
+        r#"{"os-collect-config": {"collectors": ["cfn"]}}"#,
+    );
+    assert!(!settings().collectors.contains(&"ec2".into()));
 }
 
 #[test]

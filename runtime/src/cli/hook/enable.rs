@@ -15,6 +15,7 @@ use crate::{files, say};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield hook enable script --yes")]
 pub struct Args {
+    /// The group, as templates name it
     group: Group,
 
     /// Do not ask
