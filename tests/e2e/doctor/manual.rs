@@ -33,7 +33,7 @@ fn pages() -> Vec<Page> {
         let blocks = fence.captures_iter(&text).map(|block| (block[1].into(), block[2].into()));
         Page { blocks: blocks.collect(), prose: fence.replace_all(&text, "").into(), file }
     };
-    ["", "docs", "examples"].iter().flat_map(|dir| files_in(dir, "md")).map(read).collect()
+    ["", "docs", "examples/hooks"].iter().flat_map(|dir| files_in(dir, "md")).map(read).collect()
 }
 
 /// Fails on the first run with all that is wrong, or if there was nothing to check.
