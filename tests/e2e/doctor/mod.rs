@@ -10,6 +10,7 @@ use heatshield::cli::Cli;
 
 /// The words of each heatshield command in a line of shell. Quoted text counts as one word.
 fn commands_in(line: &str) -> Vec<Vec<String>> {
+    let line = &line.replace("cargo run -- ", "heatshield ");
     let word = regex_lite::Regex::new(r#"(?:[^\s'"]|'[^']*'|"[^"]*")+"#).unwrap();
     let words: Vec<String> = word.find_iter(line).map(|found| found.as_str().into()).collect();
     let is_noise = |word: &&String| ["$", "sudo"].contains(&word.as_str()) || word.contains('=');

@@ -21,12 +21,10 @@ fn cargo_install_from_git_runs_the_example_in_the_readme() {
     Ran::of(install.current_dir(node.root())).ok();
 
     let readme = node.read("clone/README.md");
-    let first_screen = readme.split("\n## ").take(2).collect::<String>();
-    let example: Vec<&str> =
-        first_screen.lines().filter(|line| line.starts_with("heatshield ")).collect();
-    assert!(!example.is_empty(), "the README starts without an example");
+    let (_, rest) = readme.split_once("```sh\n").expect("the README has no example");
+    let example = rest.split("```").next().unwrap().replace("cargo run -- ", "heatshield ");
     let mut shell = node.program("sh");
-    shell.args(["-ec", &example.join("\n")]).current_dir(node.path("clone"));
+    shell.args(["-ec", &example]).current_dir(node.path("clone"));
     assert_contains(
         Ran::of(shell.env("PATH", node.at("usr/bin") + ":/usr/bin:/bin")).ok(),
         "complete",
