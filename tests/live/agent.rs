@@ -67,16 +67,22 @@ fn an_error_output_fails_the_stack_with_the_hooks_message() {
     assert_eq!(node.run(&["status", "--wait"]).code, 1);
 }
 
+/// These are changes that Heat gets right; `tests/lab/README.md` names those that it does not.
 #[test]
 fn a_change_of_transport_on_update_is_followed() {
-    let stack = Stack::create(&template("chain"), json!({"transport": "POLL_SERVER_CFN"}));
-    let (node, _agent) = boot(&stack);
-    stack.reaches("CREATE_COMPLETE");
-    for (transport, source) in [("POLL_TEMP_URL", "request"), ("POLL_SERVER_HEAT", "heat")] {
-        stack.update(json!({"transport": transport, "word": source}));
-        stack.reaches("UPDATE_COMPLETE");
-        assert_eq!(stack.output("result"), format!("{source}-one-two"));
-        assert_eq!(node.status()["sources"][0]["name"], source);
+    let (cfn, zaqar) = (("POLL_SERVER_CFN", "cfn"), ("ZAQAR_MESSAGE", "zaqar"));
+    for (first, changes) in
+        [(cfn.0, &[("POLL_TEMP_URL", "request")][..]), ("POLL_SERVER_HEAT", &[cfn, zaqar])]
+    {
+        let stack = Stack::create(&template("chain"), json!({"transport": first}));
+        let (node, _agent) = boot(&stack);
+        stack.reaches("CREATE_COMPLETE");
+        for (transport, source) in changes {
+            stack.update(json!({"transport": transport, "word": source}));
+            stack.reaches("UPDATE_COMPLETE");
+            assert_eq!(stack.output("result"), format!("{source}-one-two"));
+            assert_eq!(node.status()["sources"][0]["name"], *source);
+        }
     }
 }
 

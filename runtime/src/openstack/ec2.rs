@@ -1,7 +1,7 @@
 //! Version 2 of AWS's query signatures, which Heat's CFN API checks through Keystone.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use ring::hmac;
 use url::{Position, Url};
 
@@ -34,7 +34,9 @@ impl<'a> Keys<'a> {
 
         // The host as the Host header will spell it, since that is what Heat passes on.
         let host = &url[Position::BeforeHost..Position::AfterPort];
-        let text = format!("{method}\n{host}\n{}\n{query}", url.path());
+        // Heat checks the decoded path. It matters for the ARN in a signal's.
+        let path = percent_decode_str(url.path()).decode_utf8_lossy();
+        let text = format!("{method}\n{host}\n{path}\n{query}");
         let key = hmac::Key::new(hmac::HMAC_SHA256, self.secret.as_bytes());
         let signature = BASE64_STANDARD.encode(hmac::sign(&key, text.as_bytes()));
 
