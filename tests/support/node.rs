@@ -194,6 +194,15 @@ impl Applied {
     }
 }
 
+impl Drop for Node {
+    /// A pass outlives its agent, and would write into a root that is being removed.
+    fn drop(&mut self) {
+        for pid in self.processes() {
+            let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+        }
+    }
+}
+
 impl Drop for Background {
     fn drop(&mut self) {
         let _ = self.0.kill();

@@ -10,6 +10,7 @@ use crate::{confine, supervise, worker};
 pub fn dispatch() -> Option<Result<ExitCode>> {
     let (name, role): (_, fn() -> Result<()>) = match std::env::args_os().nth(1)?.to_str()? {
         "__worker" => (c"hs-worker", worker::run),
+        "__nursery" => (c"hs-worker", worker::run_many),
         "__compile" => (c"hs-compile", worker::compile),
         "__warden" => (c"hs-warden", supervise::warden::main),
         "__drain" => (c"hs-drain", || Ok(supervise::drain()?)),

@@ -7,6 +7,7 @@
 
 mod filesystem;
 mod ids;
+mod raw;
 mod syscalls;
 pub mod tree;
 
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use filesystem::landlock_abi;
 pub use ids::User;
+pub use raw::{close_inherited, fork_as_sibling, release_memory};
 
 /// What a confined process keeps.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -107,26 +109,4 @@ impl Prepared {
         let apply = |filter: &seccompiler::BpfProgram| seccompiler::apply_filter(filter);
         self.filters.iter().try_for_each(apply).map_err(io::Error::other)
     }
-}
-
-/// Closes every descriptor above stderr. Whoever started the agent may have leaked some into it.
-pub fn close_inherited() -> io::Result<()> {
-    let names = std::fs::read_dir("/proc/self/fd")?.map(|entry| Ok(entry?.file_name()));
-    for name in names.collect::<io::Result<Vec<_>>>()? {
-        if let Ok(descriptor @ 3..) = name.to_string_lossy().parse() {
-            // SAFETY: callers do this first of all, when no value owns such a descriptor. The
-            // listing's own is closed already, which makes that call fail harmlessly.
-            unsafe { libc::close(descriptor) };
-        }
-    }
-    Ok(())
-}
-
-/// Hands freed memory back to the kernel, which glibc does not do by itself after a large parse.
-pub fn release_memory() {
-    // SAFETY: it takes no pointer, and locks the allocator itself.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
 }

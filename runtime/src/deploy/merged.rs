@@ -125,9 +125,7 @@ impl Pass<'_> {
         message: &str,
         observer: &mut dyn Observer,
     ) -> Flow {
-        if self.journal.start(deployment, 0).is_err() {
-            self.journal.start_without_space(&deployment.id);
-        }
+        self.journal.start_as_far_as_possible(deployment);
         self.conclude(deployment, outcome, message, None, observer)
     }
 }

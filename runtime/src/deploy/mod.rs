@@ -23,7 +23,7 @@ use crate::journal::{Journal, Lock, Marker, State};
 use crate::model::{Deployment, DeploymentId, Group, Kind, Outcome};
 use crate::policy::OnInterrupt;
 use crate::signal;
-use crate::supervise::{Stream, stop};
+use crate::supervise::stop;
 
 /// The status with which a hook asks for a reboot and another run.
 const REBOOT_STATUS: i64 = 194;
@@ -66,7 +66,7 @@ impl<'a> Pass<'a> {
         let mut for_hooks = for_hooks.peekable();
         while let Some(deployment) = for_hooks.next() {
             let next = for_hooks.peek().map(|next| self.journal.state(&next.id));
-            self.runner.more_to_come = next == Some(State::New);
+            self.runner.supervisor.more_to_come = next == Some(State::New);
             if stop::requested() || self.deploy_one(deployment, observer) == Flow::Suspended {
                 return Flow::Suspended;
             }
@@ -95,10 +95,7 @@ impl<'a> Pass<'a> {
         observer.started(deployment);
         self.has_logged = true;
         let mut log = self.journal.log(id);
-        let execution = match self.execute(deployment, reboots, &mut log, observer) {
-            Ok(execution) => execution,
-            Err(error) => Execution::refused(deployment, &error),
-        };
+        let execution = self.execute(deployment, reboots, &mut log, observer);
         let _ = self.journal.write_audit(id, &execution.audit);
         if execution.interrupted {
             drop(log);
@@ -132,19 +129,27 @@ impl<'a> Pass<'a> {
         reboots: u32,
         log: &mut Log,
         observer: &mut dyn Observer,
-    ) -> Result<Execution> {
-        let hook = self.runner.prepare(deployment, observer);
-        if let Err(error) = self.journal.start(deployment, reboots) {
-            self.journal.start_without_space(&deployment.id);
-            return Err(
-                error.context("the deployment did not run, because that could not be recorded")
-            );
-        }
-        let mut sink = |stream: Stream, bytes: &[u8]| {
-            log.output(stream, bytes);
-            observer.output(stream, bytes);
+    ) -> Execution {
+        let mut is_recorded = false;
+        let mut record = || {
+            let started = self.journal.start(deployment, reboots);
+            is_recorded = started.is_ok();
+            started.context("the deployment did not run, because that could not be recorded")
         };
-        Ok(self.runner.run(&*hook?, deployment, &mut sink))
+        let execution = match self.runner.prepare(deployment, observer) {
+            Ok(hook) => {
+                self.runner.run_after(&mut record, &hook, deployment, &mut |stream, bytes| {
+                    log.output(stream, bytes);
+                    observer.output(stream, bytes);
+                })
+            }
+            Err(error) => Execution::refused(deployment, &error),
+        };
+        // A refusal counts as done too.
+        if !is_recorded {
+            self.journal.start_as_far_as_possible(deployment);
+        }
+        execution
     }
 
     /// Stores a result and posts it. `message` is our part of a failure, if there is one.

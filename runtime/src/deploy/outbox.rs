@@ -75,6 +75,7 @@ struct Round {
 
 impl Round {
     fn run(mut self, inbox: &Receiver<Mail>) -> Vec<(DeploymentId, String)> {
+        self.courier.sender.client.warm_up();
         let mut closed: Option<(Instant, Duration)> = None;
         loop {
             if let Some((at, patience)) = closed {

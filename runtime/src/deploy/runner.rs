@@ -11,7 +11,7 @@ use crate::catalog::{Catalog, Hook, Provider};
 use crate::journal::Audit;
 use crate::model::{Deployment, Group, Kind, Outcome};
 use crate::policy::Refusal;
-use crate::supervise::{Ending, Report, Sink, Stream, Supervisor, Tail, Work};
+use crate::supervise::{Ending, Gate, Report, Sink, Stream, Supervisor, Tail, Work};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
 use crate::{files, signal};
@@ -25,8 +25,6 @@ pub struct Runner<'a> {
     setup: &'a Setup,
     pub catalog: Catalog<'a>,
     pub supervisor: Supervisor,
-    /// Whether to start the next run's worker during this one.
-    pub more_to_come: bool,
 }
 
 pub struct Execution {
@@ -51,7 +49,6 @@ impl<'a> Runner<'a> {
             setup,
             catalog: Catalog::new(&setup.paths, &setup.policy, &setup.client),
             supervisor: Supervisor::new(&setup.paths, &setup.client),
-            more_to_come: false,
         }
     }
 
@@ -89,9 +86,20 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run(&mut self, hook: &Hook, deployment: &Deployment, sink: Sink<'_>) -> Execution {
+        self.run_after(&mut || Ok(()), hook, deployment, sink)
+    }
+
+    /// Calls `gate` before any of the hook's code runs, while its worker gets ready.
+    pub fn run_after(
+        &mut self,
+        gate: Gate<'_>,
+        hook: &Hook,
+        deployment: &Deployment,
+        sink: Sink<'_>,
+    ) -> Execution {
         let (started, clock) = (now(), Instant::now());
         let Report { ending, streams, activity } =
-            match self.call(hook, Work::Apply(deployment), sink) {
+            match self.call(hook, Work::Apply(deployment), gate, sink) {
                 Ok(report) => report,
                 Err(error) => return Execution::refused(deployment, &error),
             };
@@ -146,7 +154,7 @@ impl<'a> Runner<'a> {
         let is_current =
             |deployment: &&Deployment| deployment.kind == own && self.admit(deployment).is_ok();
         let current: Vec<&Deployment> = deployments.iter().filter(is_current).collect();
-        let report = self.call(hook, Work::Prune(&current), &mut |_, _| {})?;
+        let report = self.call(hook, Work::Prune(&current), &mut || Ok(()), &mut |_, _| {})?;
         let [_, stderr] = report.streams.map(Tail::text);
         if !stderr.trim().is_empty() {
             tracing::warn!(
@@ -163,11 +171,17 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn call(&mut self, hook: &Hook, work: Work<'_>, sink: Sink<'_>) -> Result<Report> {
+    fn call(
+        &mut self,
+        hook: &Hook,
+        work: Work<'_>,
+        gate: Gate<'_>,
+        sink: Sink<'_>,
+    ) -> Result<Report> {
         let mut recompiled = false;
         loop {
             let artifact = self.compile(hook, &mut super::Logged)?;
-            let report = self.supervisor.run(hook.as_run(&artifact), work, self.more_to_come, sink);
+            let report = self.supervisor.run(hook.as_run(&artifact), work, gate, sink);
             // Only a worker's word says so. One that has run a program is lying.
             let untouched = report.activity.programs.is_empty() && report.activity.hosts.is_empty();
             if recompiled || !untouched || !matches!(report.ending, Ending::Unloadable(_)) {

@@ -102,21 +102,28 @@ impl Client {
 
     /// One exchange, through the environment's proxy if it names one. Any status is a reply.
     pub fn send(&self, request: &Request) -> Result<Reply> {
-        let made = &self.made[usize::from(request.url.scheme() == "https")];
-        let client = match made.get() {
-            Some(client) => client,
-            None => {
-                let client = self.builder(&request.url)?.build().map_err(Error::of_setup)?;
-                made.get_or_init(|| client)
-            }
-        };
-        exchange(client, request)
+        exchange(self.shared(request.url.scheme())?, request)
+    }
+
+    /// Does now what would slow the first request, short of loading CAs.
+    pub fn warm_up(&self) {
+        let _ = self.shared("http");
+    }
+
+    fn shared(&self, scheme: &str) -> Result<&reqwest::blocking::Client> {
+        let made = &self.made[usize::from(scheme == "https")];
+        if let Some(client) = made.get() {
+            return Ok(client);
+        }
+        let client = self.builder(scheme)?.build().map_err(Error::of_setup)?;
+        Ok(made.get_or_init(|| client))
     }
 
     /// Like [`send`](Self::send), but straight to addresses that the caller has vetted.
     pub fn send_to(&self, addresses: &[SocketAddr], request: &Request) -> Result<Reply> {
         let host = request.url.host_str().unwrap_or_default();
-        let builder = self.builder(&request.url)?.no_proxy().resolve_to_addrs(host, addresses);
+        let builder =
+            self.builder(request.url.scheme())?.no_proxy().resolve_to_addrs(host, addresses);
         exchange(&builder.build().map_err(Error::of_setup)?, request)
     }
 
@@ -141,13 +148,13 @@ impl Client {
         })
     }
 
-    fn builder(&self, url: &Url) -> Result<ClientBuilder> {
+    fn builder(&self, scheme: &str) -> Result<ClientBuilder> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = ClientBuilder::new()
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("heatshield/", env!("CARGO_PKG_VERSION")));
-        if url.scheme() != "https" {
+        if scheme != "https" {
             return Ok(builder.tls_certs_only([]));
         }
         let mut certificates = Vec::new();

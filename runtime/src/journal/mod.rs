@@ -133,13 +133,25 @@ impl Journal {
     pub fn start(&self, deployment: &Deployment, reboots: u32) -> Result<()> {
         let id = &deployment.id;
         files::remove(&self.result_path(id))?;
+        // Flushing the record first takes the marker along on most file systems, which makes
+        // the marker's own flush free.
+        let path = self.record_path(id);
         self.mark(id, &Marker { reboots, ..Marker::default() })?;
-        files::write(&self.record_path(id), json::indented(&deployment.document, 2), 0o600)
+        let mut record = files::draft(&path, 0o600)?;
+        (record.write_all(json::indented(&deployment.document, 2).as_bytes()))
+            .and_then(|()| record.as_file().sync_all())
+            .and_then(|()| files::sync_parent(&self.marker_path(id)))
+            .and_then(|()| Ok(record.persist(&path)?))
+            .and_then(|_| files::sync_parent(&path))
+            .with_context(|| format!("failed to write {}", path.display()))
     }
 
-    /// After [`start`](Self::start) has failed on a full disk: empty files need no blocks.
-    pub fn start_without_space(&self, id: &DeploymentId) {
-        let _ = touch(&self.marker_path(id)).and_then(|()| touch(&self.record_path(id)));
+    /// For a deployment that will not run. On a full disk it leaves empty files, which take no space.
+    pub fn start_as_far_as_possible(&self, deployment: &Deployment) {
+        if self.start(deployment, 0).is_err() {
+            let _ = touch(&self.marker_path(&deployment.id))
+                .and_then(|()| touch(&self.record_path(&deployment.id)));
+        }
     }
 
     fn mark(&self, id: &DeploymentId, marker: &Marker) -> Result<()> {
@@ -198,8 +210,7 @@ fn parse_marker(bytes: &[u8]) -> Marker {
 }
 
 fn touch(path: &Path) -> std::io::Result<()> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-    files::sync_parent(path)
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).map(drop)
 }
 
 fn ids(dir: &Path, suffix: &str) -> Vec<DeploymentId> {

@@ -12,6 +12,7 @@ pub mod stop;
 mod usage;
 pub mod warden;
 mod watch;
+mod workers;
 
 use std::fs::File;
 use std::path::Path;
@@ -20,11 +21,12 @@ use std::process::Stdio;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use helper::Helper;
-pub use helper::own_command;
+use helper::{Helper, own_command};
+
 pub use pipes::{Stream, Tail, drain};
 use place::Place;
 use watch::{Halt, Watch};
+use workers::Workers;
 
 use crate::confine::{User, Wall};
 use crate::http::Client;
@@ -36,6 +38,9 @@ use crate::worker::{protocol::Ending as Said, wit};
 
 /// Receives what a hook and its programs print, as they print it.
 pub type Sink<'a> = &'a mut dyn FnMut(Stream, &[u8]);
+
+/// What must be done before any guest code runs.
+pub type Gate<'a> = &'a mut dyn FnMut() -> Result<()>;
 
 /// A compiled hook and what it may do.
 #[derive(Clone, Copy)]
@@ -86,8 +91,9 @@ pub struct Supervisor {
     paths: Paths,
     client: Client,
     user: Option<User>,
-    /// A worker started ahead of time. It has seen no job.
-    spare: Option<Helper>,
+    workers: Workers,
+    /// Whether to prepare the next run's worker during this one.
+    pub more_to_come: bool,
 }
 
 impl Supervisor {
@@ -96,28 +102,23 @@ impl Supervisor {
             paths: paths.clone(),
             client: client.clone(),
             user: User::dedicated(paths),
-            spare: None,
+            workers: Workers::default(),
+            more_to_come: false,
         }
     }
 
-    /// Starts the next run's worker now, so that it is ready by then.
+    /// Starts a worker now, unless one is on its way.
     pub fn warm_up(&mut self) {
-        if self.spare.is_none() {
-            self.spare = Helper::start("__worker", Stdio::piped(), Stdio::piped()).ok();
+        if !self.workers.has_one() {
+            self.workers.prepare(true);
         }
     }
 
-    /// Runs a hook to its end. With `more_to_come`, the next worker starts meanwhile.
-    pub fn run(
-        &mut self,
-        run: Run<'_>,
-        work: Work<'_>,
-        more_to_come: bool,
-        sink: Sink<'_>,
-    ) -> Report {
+    /// Runs a hook to its end. While the worker loads it, `gate` is called, and must succeed.
+    pub fn run(&mut self, run: Run<'_>, work: Work<'_>, gate: Gate<'_>, sink: Sink<'_>) -> Report {
         let mut watch = Watch::new(run.grant.limits.clone(), sink);
         let mut activity = Activity::default();
-        let said = self.attend(run, work, more_to_come, &mut watch, &mut activity);
+        let said = self.attend(run, work, gate, &mut watch, &mut activity);
         let breach = |limit| Ending::Failed(run.grant.limits.breach(limit, &run.grant.group));
         let ending = match said {
             Ok(Said::Returned(returned)) => Ending::Returned(returned),
@@ -134,7 +135,7 @@ impl Supervisor {
         &mut self,
         run: Run<'_>,
         work: Work<'_>,
-        more_to_come: bool,
+        gate: Gate<'_>,
         watch: &mut Watch<'_>,
         activity: &mut Activity,
     ) -> Result<Said, Halt> {
@@ -149,22 +150,26 @@ impl Supervisor {
             handles: run.grant.limits.handles,
             call: call(work, run.grant, &place.config_dir),
         };
-        let mut worker = match self.spare.take().and_then(Helper::if_alive) {
-            Some(worker) => worker,
-            None => Helper::start("__worker", Stdio::piped(), Stdio::piped())?,
-        };
+        let for_tenant = run.grant.is_tenant();
+        let mut worker = self.workers.take(for_tenant)?;
         watch.follow(&mut worker, usage::Disk::new(&place, run.grant))?;
-        let said =
-            worker.send(&protocol::encode(&job).map_err(Halt::from)?, watch).and_then(|()| {
-                if more_to_come {
-                    self.warm_up();
-                }
-                let (paths, client) = (&self.paths, &self.client);
-                serve::Server { paths, client, run, place: &place, activity }
-                    .serve(&mut worker, watch)
-            });
+        let said = worker.send(&protocol::encode(&job)?, watch).and_then(|()| {
+            if self.more_to_come {
+                self.workers.prepare(for_tenant);
+            }
+            gate()?;
+            worker.send(&protocol::encode(&())?, watch)?;
+            let (paths, client) = (&self.paths, &self.client);
+            serve::Server { paths, client, run, place: &place, activity }.serve(&mut worker, watch)
+        });
         activity.peak_memory = worker.peak_memory();
         let said = worker.conclude(said);
+        // A tenant's must be quite gone before its directory is measured and removed.
+        if for_tenant {
+            drop(worker)
+        } else {
+            self.workers.retire(worker)
+        }
         watch.finish().and(said)
     }
 

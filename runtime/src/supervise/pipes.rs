@@ -89,7 +89,7 @@ impl Pipe {
         let Some(file) = self.file else { return Ok(()) };
         rustix::io::ioctl_fionbio(&file, false)?;
         let mut reader = own_command("__drain");
-        reader.env_clear().current_dir("/").stdout(Stdio::null()).stderr(Stdio::null());
+        reader.stdout(Stdio::null()).stderr(Stdio::null());
         reader.stdin(file).spawn().map(drop)
     }
 }

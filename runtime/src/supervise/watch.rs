@@ -47,9 +47,10 @@ impl<'a> Watch<'a> {
     }
 
     pub fn follow(&mut self, worker: &mut Helper, disk: Option<Disk>) -> io::Result<()> {
-        let stdout = worker.child.stdout.take().map(|end| Pipe::new(Stream::Stdout, end));
-        let stderr = worker.child.stderr.take().map(|end| Pipe::new(Stream::Stderr, end));
-        self.worker_pipes = stdout.into_iter().chain(stderr).collect::<io::Result<_>>()?;
+        let ends =
+            std::mem::take(&mut worker.pipes).into_iter().zip([Stream::Stdout, Stream::Stderr]);
+        let pipes = ends.filter_map(|(end, stream)| Some(Pipe::new(stream, end?)));
+        self.worker_pipes = pipes.collect::<io::Result<_>>()?;
         self.disk = disk.map(|disk| (disk.clone(), Poller::start(move || disk.breach())));
         Ok(())
     }

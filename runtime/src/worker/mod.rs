@@ -9,6 +9,7 @@ mod http;
 mod link;
 mod memory;
 mod modes;
+pub mod nursery;
 mod process;
 pub mod protocol;
 mod run;
@@ -48,7 +49,12 @@ impl WasiView for State {
 
 /// The run worker.
 pub fn run() -> anyhow::Result<()> {
-    run::main().map_err(export)
+    run::main(|| Ok(())).map_err(export)
+}
+
+/// Becomes many run workers.
+pub fn run_many() -> anyhow::Result<()> {
+    run::main(nursery::multiply).map_err(export)
 }
 
 /// The compile worker. It runs no guest code, and writes the machine code to stdout.

@@ -15,11 +15,13 @@ use super::{State, engine, filesystem, http, import, link, listen, memory, modes
 use crate::confine;
 use crate::policy::Limit;
 
-pub fn main() -> Result<()> {
-    // Before the job arrives, so that a worker started ahead of time has this behind it.
+/// `when_ready` is called once all that does not depend on the job is done.
+pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     let engine = engine::new()?;
     let linker = link::linker(&engine)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+
+    when_ready()?;
 
     let mut job: Job = listen()?;
     let artifact = File::open(&job.artifact).context("failed to open the compiled hook")?;
@@ -38,6 +40,8 @@ pub fn main() -> Result<()> {
     let ending = match &component {
         Ok(component) => {
             let linked = link::link(&linker, component)?;
+            // No guest code runs until the pass has its journal on disk.
+            listen::<()>()?;
             runtime.block_on(call(&mut store, &linked, job.call)).unwrap_or_else(explain)
         }
         Err(error) => Ending::Unloadable(format!("{error:#}")),

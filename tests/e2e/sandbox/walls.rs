@@ -48,7 +48,7 @@ fn succeeds(node: &Node, canary: &Canary, wall_allows: bool, step: &[&str]) -> b
     let (mut socket, theirs) = UnixStream::pair().unwrap();
     let _worker =
         Background(node.command(&["__worker"]).stdin(OwnedFd::from(theirs)).spawn().unwrap());
-    protocol::send(&mut socket, &job).unwrap();
+    protocol::send(&mut socket, &job).and(protocol::send(&mut socket, &())).unwrap();
     match protocol::receive(&mut socket).unwrap() {
         Request::Done(Ending::Returned(returned)) => returned.is_ok(),
         other => panic!("wasmtime was to allow it, but the worker said {other:?}"),

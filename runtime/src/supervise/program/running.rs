@@ -76,8 +76,10 @@ impl Running {
     }
 
     pub fn pid(&self) -> Pid {
-        let (Self::Host { child, .. } | Self::Confined(Helper { child, .. })) = self;
-        Pid::from_child(child)
+        match self {
+            Self::Host { child, .. } => Pid::from_child(child),
+            Self::Confined(warden) => warden.pid,
+        }
     }
 
     pub fn is_confined(&self) -> bool {
@@ -129,7 +131,7 @@ impl Drop for Running {
             }
             Self::Confined(warden) => {
                 let _ = warden.socket.shutdown(Shutdown::Both);
-                let _ = warden.child.wait();
+                let _ = warden.wait();
             }
         }
     }
