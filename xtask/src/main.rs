@@ -17,7 +17,7 @@ fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     match args.split_first() {
         Some((task, names)) if task == "hooks" => hooks::rebuild(names),
-        Some((task, args)) if task == "bench" => bench::run(args),
+        Some((task, args)) if task == "bench" => bench::measure(args),
         Some((task, args)) if task == "dist" => dist::run(args),
         _ => bail!("{USAGE}"),
     }

@@ -1,0 +1,46 @@
+"""Measures heatshield and the Python agent on the same work, in one run. Needs root.
+
+usage: cargo xtask bench [NAME...]
+"""
+
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+
+import cloud
+import local
+from agents import Bench
+
+MEASUREMENTS = {
+    "script": local.scripts,
+    "json-file": local.json_files,
+    "whole-chain": local.whole_chain,
+    "memory": local.idle_memory,
+    "idle-poll": local.idle_poll,
+    "size": local.installed_size,
+    "growth": local.growth,
+    "chain10": cloud.chain10,
+    "fleet": cloud.fleet,
+}
+
+
+def main(binary: str, scratch: str, *names: str) -> None:
+    if unknown := set(names) - MEASUREMENTS.keys():
+        sys.exit(f"no such measurement: {', '.join(unknown)}; there are {', '.join(MEASUREMENTS)}")
+    if os.geteuid():
+        sys.exit("run this as root: the Python agent needs a mount namespace")
+    shutil.rmtree(scratch, ignore_errors=True)
+    Path(scratch).mkdir(parents=True)
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
+    print(f"{os.cpu_count()} x {model}, Linux {platform.release()}, load {os.getloadavg()[0]:.1f}")
+    print("Times are medians.")
+    bench = Bench(Path(binary), Path(scratch))
+    for name in names or MEASUREMENTS:
+        print(f"\n{name}: {MEASUREMENTS[name].__doc__}", flush=True)
+        MEASUREMENTS[name](bench)
+
+
+main(*sys.argv[1:])
