@@ -8,6 +8,7 @@ mod apply;
 mod authors;
 mod chain;
 mod doctor;
+mod layers;
 mod operator;
 mod parsers;
 mod recorded;
