@@ -64,17 +64,32 @@ pub fn create_dir(dir: &Path, mode: u32) -> Result<()> {
 
 /// Replaces a file in one step. It is on disk when this returns.
 pub fn write(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
-    let mut draft = draft(path, mode)?;
-    draft.write_all(content.as_ref()).with_context(|| failed_to_write(path))?;
-    publish(draft, path)
+    publish(filled(path, content.as_ref(), mode)?, path)
 }
 
-/// Like [`write`], without waiting for the disk. For files that a power cut may lose.
-pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
-    let mut draft = draft(path, mode)?;
-    (draft.write_all(content.as_ref()))
-        .and_then(|()| Ok(draft.persist(path).map(drop)?))
+/// Like [`write`], but the caller is to [`sync_parent`]. Until then a power cut may undo it, whole.
+pub fn write_content(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    let draft = filled(path, content.as_ref(), mode)?;
+    draft
+        .as_file()
+        .sync_all()
+        .and_then(|()| rename(draft, path))
         .with_context(|| failed_to_write(path))
+}
+
+/// Like [`write`], without waiting for the disk. For files that a power cut may damage.
+pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    rename(filled(path, content.as_ref(), mode)?, path).with_context(|| failed_to_write(path))
+}
+
+fn filled(path: &Path, content: &[u8], mode: u32) -> Result<NamedTempFile> {
+    let mut draft = draft(path, mode)?;
+    draft.write_all(content).with_context(|| failed_to_write(path))?;
+    Ok(draft)
+}
+
+fn rename(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// A hidden file beside `path`, which goes when dropped unless it is [`publish`]ed.
@@ -87,8 +102,8 @@ pub fn draft(path: &Path, mode: u32) -> Result<NamedTempFile> {
 
 pub fn publish(draft: NamedTempFile, path: &Path) -> Result<()> {
     (draft.as_file().sync_all())
-        .and_then(|()| Ok(draft.persist(path)?))
-        .and_then(|_| sync_parent(path))
+        .and_then(|()| rename(draft, path))
+        .and_then(|()| sync_parent(path))
         .with_context(|| failed_to_write(path))
 }
 

@@ -7,6 +7,7 @@ import os
 import platform
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import cloud
@@ -37,10 +38,12 @@ def main(binary: str, scratch: str, *names: str) -> None:
     model = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
     print(f"{os.cpu_count()} x {model}, Linux {platform.release()}, load {os.getloadavg()[0]:.1f}")
     print("Times are medians.")
-    bench = Bench(Path(binary), Path(scratch))
-    for name in names or MEASUREMENTS:
-        print(f"\n{name}: {MEASUREMENTS[name].__doc__}", flush=True)
-        MEASUREMENTS[name](bench)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        bench = Bench(Path(binary), Path(scratch), Path(memory))
+        for name in names or MEASUREMENTS:
+            print(f"\n{name}: {MEASUREMENTS[name].__doc__}", flush=True)
+            MEASUREMENTS[name](bench)
+    shutil.rmtree(scratch)
 
 
 main(*sys.argv[1:])

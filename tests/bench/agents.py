@@ -20,6 +20,7 @@ PEER = LAB / "peer"
 class Bench:
     binary: Path
     scratch: Path
+    memory: Path
 
     def directory(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -69,6 +70,9 @@ class Heatshield(Agent):
         self.env = {"PATH": "/usr/bin:/bin", "HEATSHIELD_ROOT": str(self.home)}
         policy = "[hook.script]\nexec = 'host'\n[hook.json-file]\nwrite = ['{root}/out']\n"
         write(self.home / "etc/heatshield/policy.toml", policy)
+        # /run is in memory on a server, and in the Python agent's namespace.
+        (self.home / "var").mkdir()
+        (self.home / "var/run").symlink_to(tempfile.mkdtemp(dir=bench.memory))
         self.run("links", self.home / "bin")
         self.run("hook", "precompile", "script", "json-file")
         self.heat_config = self.home / "bin/55-heat-config"
@@ -92,7 +96,7 @@ class Python(Agent):
             "HEAT_CONFIG_DEPLOYED": str(self.deployed()),
             "HEAT_CONFIG_DEPLOYED_OLD": str(self.home / "absent"),
             "HEAT_SCRIPT_WORKING": str(self.home / "working"),
-            "HEAT_SCRIPT_OUTPUTS": str(self.home / "outputs"),
+            "HEAT_SCRIPT_OUTPUTS": tempfile.mkdtemp(dir=bench.memory),
         }
         programs = {
             "55-heat-config": "heat-config/os-refresh-config/configure.d/55-heat-config",

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 import subprocess
 import time
 import urllib.error
@@ -146,5 +145,3 @@ def fleet(bench: Bench) -> None:
         print(f"  by 75 s later, when polls have slowed: {settled / FLEET:.1f}", flush=True)
         time.sleep(90)
         print(f"  idle: {(requests() - settled) / FLEET / 1.5:.2f} requests a node a minute")
-    for agent, _ in nodes:
-        shutil.rmtree(agent.home)

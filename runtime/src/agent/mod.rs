@@ -206,10 +206,17 @@ impl Agent {
         if !force && changes.is_empty() && !self.journal_has_work() {
             return Ok(None);
         }
-        if let Err(error) = self.collector.cache.publish(&self.keys) {
-            tracing::warn!("{error:#}");
+        let (cache, command) = (&self.collector.cache, self.shell_command());
+        warn_if_failed(cache.publish(&self.keys));
+        // Another command may read the backup. The built-in pass need not wait for it.
+        if command.is_some() {
+            warn_if_failed(cache.back_up());
         }
-        Running::start(&self.paths, self.shell_command(), &self.handover, changes).map(Some)
+        let running = Running::start(&self.paths, command, &self.handover, changes)?;
+        if command.is_none() {
+            warn_if_failed(cache.back_up());
+        }
+        Ok(Some(running))
     }
 
     /// `None` for the built-in pass. A leftover Python `os-refresh-config` would skip policy.
@@ -242,9 +249,7 @@ impl Agent {
         match status {
             _ if self.awaits_reboot() => tracing::info!("waiting for the reboot"),
             Some(status) if status.success() => {
-                if let Err(error) = self.collector.cache.commit(running.changes) {
-                    tracing::warn!("{error:#}");
-                }
+                warn_if_failed(self.collector.cache.commit(running.changes))
             }
             Some(status) => tracing::error!("the refresh failed ({status}), and will be repeated"),
             None => tracing::error!("lost track of the refresh, which will be repeated"),
@@ -269,6 +274,13 @@ impl Agent {
                 false
             }
         }
+    }
+}
+
+/// For upkeep of the cache, which a full disk must not turn into a failure to deploy.
+fn warn_if_failed(result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!("{error:#}");
     }
 }
 

@@ -75,7 +75,12 @@ impl<'a> Catalog<'a> {
 
     /// Every group that has a table in policy, a file on the hook path or a built-in.
     pub fn groups(&self) -> Result<BTreeSet<Group>> {
-        let mut names: Vec<String> = builtin::groups().map(String::from).collect();
+        Ok(self.added_groups()?.into_iter().chain(builtin::groups().flat_map(str::parse)).collect())
+    }
+
+    /// Those that have a table in policy or a file on the hook path.
+    pub fn added_groups(&self) -> Result<BTreeSet<Group>> {
+        let mut names: Vec<String> = Vec::new();
         for dir in self.paths.hook_path() {
             let name = |file: &PathBuf| {
                 let name = file.file_name()?.to_str()?;

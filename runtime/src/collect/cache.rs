@@ -166,11 +166,18 @@ impl Cache {
         self.last_files().iter().filter_map(key).collect()
     }
 
-    /// Writes the list of a command's files, and copies the cache to its backup.
+    /// Writes the list of a command's files.
     pub fn publish(&self, keys: &[String]) -> Result<()> {
         let listed =
             keys.iter().map(|key| self.on_disk(key, "json").to_string_lossy().into_owned());
-        files::replace(&self.dir.join(LIST), json::spaced(&listed.collect()), 0o600)?;
+        let (file, list) = (self.dir.join(LIST), json::spaced(&listed.collect()));
+        match fs::read(&file).is_ok_and(|old| old == list.as_bytes()) {
+            true => Ok(()),
+            false => files::replace(&file, list, 0o600),
+        }
+    }
+
+    pub fn back_up(&self) -> Result<()> {
         files::create_dir(&self.backup, 0o755)?;
         if self.backup.canonicalize()? == self.dir.canonicalize()? {
             return Ok(());

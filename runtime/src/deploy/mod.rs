@@ -56,6 +56,11 @@ impl<'a> Pass<'a> {
         Ok(Self { setup, journal, runner: Runner::new(setup), outbox, lock, has_logged: false })
     }
 
+    /// Starts a worker now, for a deployment that is expected.
+    pub fn warm_up(&mut self) {
+        self.runner.supervisor.warm_up();
+    }
+
     /// Runs what is new, in order. Merged configs are left to [`settle_merged`](Self::settle_merged).
     pub fn deploy(&mut self, deployments: &[Deployment], observer: &mut dyn Observer) -> Flow {
         if self.journal.awaits_reboot(SystemTime::now()) {

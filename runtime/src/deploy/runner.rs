@@ -135,7 +135,10 @@ impl<'a> Runner<'a> {
 
     /// The groups whose hook cleans up. A built-in needs a table in policy to count as in use.
     pub fn pruning_groups(&mut self) -> Vec<Group> {
-        let mut groups = Vec::from_iter(self.catalog.groups().unwrap_or_default());
+        if self.setup.policy_error.is_some() {
+            return Vec::new();
+        }
+        let mut groups = Vec::from_iter(self.catalog.added_groups().unwrap_or_default());
         groups.retain(|group| {
             let in_use = match self.catalog.resolve(group) {
                 Ok((Provider::Builtin(_), _)) => self.setup.policy.hook.contains_key(group),
@@ -144,7 +147,6 @@ impl<'a> Runner<'a> {
             };
             in_use && self.catalog.hook(group).is_ok_and(|hook| hook.component.manifest.prune)
         });
-        groups.retain(|_| self.setup.policy_error.is_none());
         groups
     }
 

@@ -162,9 +162,11 @@ impl Journal {
         files::write(&path, serde_json::to_vec(marker)?, 0o600)
     }
 
+    /// Stores a result. Its name reaches the disk with the next [`start`](Self::start), or in
+    /// [`claim`](Self::claim), so the pass need not wait for that.
     pub fn finish(&self, id: &DeploymentId, outcome: &Outcome) -> Result<()> {
         let body = json::indented(&Value::Object(outcome.0.clone()), 2);
-        files::write(&self.result_path(id), body, 0o600)
+        files::write_content(&self.result_path(id), body, 0o600)
     }
 
     /// Nothing is left to do. If a crash undoes this, Heat ignores the second signal.
@@ -183,6 +185,8 @@ impl Journal {
         let path = self.marker_path(id);
         let file = OpenOptions::new().read(true).write(true).open(&path).ok()?;
         file.lock().ok()?;
+        // Heat must not hear a result that a power cut could turn into an interruption.
+        let _ = files::sync_parent(&self.result_path(id));
         path.exists().then_some(Claim(file))
     }
 }

@@ -51,6 +51,10 @@ pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         metadata: None,
         hooks_had_their_turn: false,
     };
+    if refresh.has_steps && setup.handover.is_some() {
+        // An agent starts a refresh when there is news, which is nearly always a deployment.
+        refresh.steps.pass()?.warm_up();
+    }
     let ended = match refresh.phases() {
         // A part that the same signal killed has not failed.
         Err(_) if stop::requested() => Ok(Flow::Suspended),

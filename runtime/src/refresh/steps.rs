@@ -115,7 +115,7 @@ impl<'a> Steps<'a> {
         refresh.map_or(Ok(()), |()| completion::announce(self.setup, &metadata))
     }
 
-    fn pass(&mut self) -> Result<&mut Pass<'a>> {
+    pub(super) fn pass(&mut self) -> Result<&mut Pass<'a>> {
         let pass = self.pass.take().map_or_else(|| Pass::begin(self.setup), Ok)?;
         Ok(self.pass.insert(pass))
     }

@@ -67,7 +67,7 @@ impl Helper {
     }
 
     pub fn receive(&mut self, watch: &mut Watch<'_>) -> Result<Request, Halt> {
-        let mut chunk = [0; 1 << 16];
+        let mut chunk = [0; 1 << 14];
         loop {
             if let Some(request) = protocol::take_request(&mut self.arrived)? {
                 return Ok(request);

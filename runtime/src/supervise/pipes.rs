@@ -73,8 +73,8 @@ impl Pipe {
 
     /// Hands over what is there now: at most a full pipe, so a flood cannot starve the caller.
     pub fn pump(&mut self, mut take: impl FnMut(Stream, &[u8])) {
-        let mut chunk = [0; 1 << 16];
-        for _ in 0..16 {
+        let mut chunk = [0; 1 << 14];
+        for _ in 0..64 {
             let Some(file) = &mut self.file else { return };
             match file.read(&mut chunk) {
                 Ok(count @ 1..) => take(self.stream, &chunk[..count]),

@@ -40,6 +40,8 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     let ending = match &component {
         Ok(component) => {
             let linked = link::link(&linker, component)?;
+            // WASI writes files from a second thread. Starting it costs nothing while we wait.
+            runtime.spawn_blocking(|| ());
             // No guest code runs until the pass has its journal on disk.
             listen::<()>()?;
             runtime.block_on(call(&mut store, &linked, job.call)).unwrap_or_else(explain)
