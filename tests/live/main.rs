@@ -14,3 +14,4 @@ mod offline;
 mod packages;
 mod tls;
 mod tools;
+mod users;

@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use component::Component;
 pub use fetch::{Fetcher, Wanted};
@@ -114,6 +114,12 @@ impl<'a> Catalog<'a> {
             return Ok(hook.clone());
         }
         let rules = self.policy.hook.get(group).cloned().unwrap_or_default();
+        ensure!(
+            matches!(provider, Provider::Component { .. })
+                || rules.sha256.is_none() && rules.keys.is_empty()
+                || group.is_wasm(),
+            "policy has `sha256` or `keys` for {group}, but its hook is {provider}, which they cannot verify; install the component, or name it with `source`"
+        );
         let (component, signer) = match &provider {
             Provider::Builtin(name) => (builtin::component(name)?, None),
             Provider::Native(_) => (builtin::component(builtin::SHIM)?, None),

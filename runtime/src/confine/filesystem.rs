@@ -11,7 +11,7 @@ use landlock::{
 use super::{Role, Wall};
 
 /// What programs need in order to start. Nothing here is secret on an ordinary system.
-const SYSTEM: [&str; 33] = [
+const SYSTEM: &[&str] = &[
     "/bin",
     "/lib",
     "/lib32",
@@ -28,12 +28,14 @@ const SYSTEM: [&str; 33] = [
     "/etc/ld.so.cache",
     "/etc/locale.alias",
     "/etc/localtime",
+    "/etc/magic",
     "/etc/mime.types",
     "/etc/nsswitch.conf",
     "/etc/os-release",
     "/etc/passwd",
     "/etc/pki/tls/openssl.cnf",
     "/etc/redhat-release",
+    "/etc/resolv.conf",
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
     "/etc/timezone",
@@ -98,10 +100,11 @@ pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {
         }
         Role::Program => {
             let run = AccessFs::Execute;
-            allow([read, SYSTEM.map(Path::new).into()].concat(), READ | run)?;
+            allow([read, SYSTEM.iter().map(Path::new).collect()].concat(), READ | run)?;
             allow(SINKS.map(Path::new).into(), WRITE)?;
-            // Without `Refer`, a directory full of links cannot be moved in from home.
-            allow(write, WRITE | run)?;
+            // Landlock moves no directory to where it would gain a right. So this one, useless
+            // without capabilities, keeps a directory full of links from being moved in from home.
+            allow(write, WRITE | run | AccessFs::Refer | AccessFs::MakeBlock)?;
             // Scripts make links and FIFOs, and home is deleted after the run.
             allow(home, WRITE | run | make_bitflags!(AccessFs::{Refer | MakeSym | MakeFifo}))?;
         }

@@ -99,6 +99,10 @@ fn program_calls() -> Result<Calls> {
     calls.insert(SYS_clone, vec![masked(0, CLONE_NEWUSER, CLONE_NEWUSER)?]);
     // A datagram pair can send to any named socket. Raw means datagram here.
     calls.insert(SYS_socketpair, vec![masked(1, 0xf, SOCK_DGRAM)?, masked(1, 0xf, SOCK_RAW)?]);
+    // The limits of another process with this uid.
+    let nonzero =
+        |argument| SeccompCondition::new(argument, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0);
+    calls.insert(SYS_prlimit64, vec![SeccompRule::new(vec![nonzero(0)?, nonzero(2)?])?]);
     // A lease on a file in a grant would stall root's programs.
     calls.insert(SYS_fcntl, vec![equal(1, F_SETLEASE)?]);
     Ok(calls)

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::{Observer, Setup};
@@ -19,6 +19,8 @@ use crate::{files, signal};
 /// The output whose value is the whole result.
 const WHOLE_BODY: &str = "deploy_signal_body";
 const MESSAGE_LIMIT: usize = 16 << 10;
+/// Parsed, a small value takes a hundred times its text, and the pass has no limit on memory.
+const VALUE_LIMIT: usize = 100_000;
 const REFUSALS_SHOWN: usize = 3;
 
 pub struct Runner<'a> {
@@ -229,12 +231,31 @@ fn returned(ending: Ending) -> (Vec<Entry>, Option<(String, i32)>) {
 }
 
 fn decode(outputs: Vec<Entry>) -> Result<Map<String, Value>> {
+    let values: usize = outputs.iter().map(|entry| count_values(&entry.value)).sum();
+    ensure!(
+        values <= VALUE_LIMIT,
+        "the hook's outputs hold {values} JSON values, and the limit is {VALUE_LIMIT}"
+    );
     let decode = |Entry { name, value }: Entry| {
         let bad = || format!("the hook's output {:?} is not JSON", clipped(&name, 80));
         let value = serde_json::from_str(&value).with_context(bad)?;
         Ok((name, value))
     };
     outputs.into_iter().map(decode).collect()
+}
+
+/// At least as many as there are, without parsing.
+fn count_values(json: &str) -> usize {
+    let (mut count, mut in_string, mut bytes) = (1, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 fn merge(outcome: &mut Outcome, mut outputs: Map<String, Value>, sink: Sink<'_>) {

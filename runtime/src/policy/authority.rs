@@ -33,10 +33,6 @@ impl Grant {
         if self.exec == Exec::Host {
             return Some("it runs any program as the agent's user, unconfined".into());
         }
-        // Under another uid, file permissions still stand in the way.
-        if self.is_tenant() || self.user.is_some() {
-            return None;
-        }
         let own = [paths.policy(), paths.policy_dir()].into_iter().chain(paths.hook_path());
         let obeyed: Vec<PathBuf> =
             places(OBEYED, paths).chain(places(CREDENTIALS, paths)).chain(own).collect();

@@ -1,6 +1,6 @@
 //! Reads `policy.toml`, then `policy.d/*.toml` in name order. A later key replaces an earlier one.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -15,11 +15,7 @@ impl Policy {
         let mut merged = Table::new();
         for file in Self::files(paths)? {
             let text = files::read_text(&file)?;
-            ensure!(
-                file.metadata()?.permissions().mode() & 0o002 == 0,
-                "anyone can write {0}, so it cannot be policy; run: chmod o-w {0}",
-                file.display()
-            );
+            check_owner(&file, paths)?;
             // Alone first, while an error still has a file and a line.
             Self::parse(&text, &file)?;
             merge(&mut merged, text.parse()?);
@@ -50,6 +46,26 @@ impl Policy {
             anyhow!("bad policy in {}, line {line}: {}", file.display(), error.message())
         })
     }
+}
+
+/// Whoever can write policy is root. A hook that is granted the directory must not become so.
+fn check_owner(file: &Path, paths: &Paths) -> Result<()> {
+    let (found, name) = (file.metadata()?, file.display());
+    ensure!(
+        found.mode() & 0o002 == 0,
+        "anyone can write {name}, so it cannot be policy; run: chmod o-w {name}"
+    );
+    // The caller chose these two, and so trusts their owners.
+    let chosen = [Some(paths.root()), paths.named_policy()].into_iter().flatten();
+    let mut trusted = chosen
+        .flat_map(Path::metadata)
+        .map(|found| found.uid())
+        .chain([0, rustix::process::geteuid().as_raw()]);
+    ensure!(
+        trusted.any(|uid| uid == found.uid()),
+        "{name} belongs to another user, so it cannot be policy; remove it, or give it to root"
+    );
+    Ok(())
 }
 
 fn merge(base: &mut Table, later: Table) {

@@ -94,6 +94,8 @@ impl Helper {
         };
         match self.wait()? {
             status if status.signal() == Some(libc::SIGXFSZ) => Err(Halt::Breach(Limit::Disk)),
+            // A failed allocation aborts; a panic does not.
+            status if status.signal() == Some(libc::SIGABRT) => Err(Halt::Breach(Limit::Memory)),
             status => Err(anyhow!("the hook's worker ended before the hook did ({status})").into()),
         }
     }

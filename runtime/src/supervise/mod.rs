@@ -142,7 +142,7 @@ impl Supervisor {
         let place = Place::prepare(&self.paths, run, self.user)?;
         activity.landlock_abi = place.wall.landlock;
         let job = Job {
-            wall: place.worker_wall(),
+            wall: place.worker_wall(run.grant.limits.memory),
             artifact: run.artifact.into(),
             mounts: place.mounts.clone(),
             env: place.hook_environment(&self.paths, run),
@@ -198,7 +198,7 @@ impl Supervisor {
             Ok(Request::Done(Said::Failed(cause))) => bail!(crate::text::clipped(&cause, 2000)),
             Ok(_) => bail!("the compile worker sent an unexpected message"),
             Err(Halt::Breach(Limit::Timeout)) => Limit::CompileTimeout,
-            Err(_) if stderr.contains("alloc") => Limit::CompileMemory,
+            Err(Halt::Breach(Limit::Memory)) => Limit::CompileMemory,
             Err(halt) => {
                 return Err(anyhow!("{halt} {}", stderr.trim())).context("failed to compile");
             }

@@ -21,6 +21,8 @@ use crate::worker::protocol::Mount;
 const ROOT: User = User { uid: 0, gid: 0 };
 /// The largest single file in `read`, since a worker gets a copy.
 const COPY_LIMIT: u64 = 64 << 20;
+/// What a worker may use beyond its hook's `memory`.
+const HOST_MEMORY: u64 = 512 << 20;
 
 pub struct Place {
     pub config_dir: PathBuf,
@@ -98,9 +100,11 @@ impl Place {
         self.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.host.as_path())
     }
 
-    pub fn worker_wall(&self) -> Wall {
+    pub fn worker_wall(&self, memory: Option<u64>) -> Wall {
         let read = self.mounts.iter().filter(|mount| !mount.writable);
-        Wall { read: read.map(|mount| mount.host.clone()).collect(), ..self.wall.clone() }
+        // Wasmtime counts the guest's memory, but not what it makes the host buffer.
+        let data = memory.map(|bytes| bytes.saturating_add(HOST_MEMORY));
+        Wall { read: read.map(|mount| mount.host.clone()).collect(), data, ..self.wall.clone() }
     }
 
     /// What a hook finds in its WASI environment.
@@ -142,6 +146,17 @@ impl Place {
 
     /// WASI grants only directories, so one file is shown in a directory of copies.
     fn mount_copy(&mut self, paths: &Paths, file: &Path) -> Result<()> {
+        let found = file.metadata()?;
+        let read_bit = self.wall.user.map_or(0o444, |user| match user {
+            _ if user.uid == found.uid() => 0o400,
+            _ if user.gid == found.gid() => 0o040,
+            _ => 0o004,
+        });
+        ensure!(
+            found.mode() & read_bit != 0,
+            "policy grants {}, but the hook's user may not read it",
+            file.display()
+        );
         let (guest, name) = file.parent().zip(file.file_name()).context("a file has a name")?;
         let copies = match self.mounts.iter().find(|mount| mount.guest == guest) {
             Some(mount) => mount.host.clone(),
@@ -205,14 +220,26 @@ fn create_granted(dir: &Path, user: Option<User>) -> Result<()> {
 fn fresh_dir(paths: &Paths, user: Option<User>) -> Result<TempDir> {
     let mut parent = paths.state("work");
     files::create_dir(&parent, 0o711)?;
+    sweep(&parent);
     let open_to_all = |dir: &Path| dir.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
     if user.is_some() && !parent.ancestors().all(open_to_all) {
         // As when the root is one of `mktemp -d`'s.
         parent = std::env::temp_dir();
     }
     let mut builder = tempfile::Builder::new();
-    builder.prefix("heatshield-").permissions(Permissions::from_mode(0o700));
+    let prefix = format!("heatshield-{}-", std::process::id());
+    builder.prefix(&prefix).permissions(Permissions::from_mode(0o700));
     builder.tempdir_in(&parent).with_context(|| format!("failed to write in {}", parent.display()))
+}
+
+/// Removes the directories of passes that were killed.
+fn sweep(parent: &Path) {
+    for dir in files::list(parent).unwrap_or_default() {
+        let name = dir.file_name().unwrap_or_default().to_string_lossy();
+        if name.split('-').nth(1).is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+            let _ = fs::remove_dir_all(&dir);
+        }
+    }
 }
 
 /// Gives the config dir to the run's user. Its group remembers who owns what is inside.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use cap_std::fs::{Dir, MetadataExt as _};
 
@@ -61,7 +61,9 @@ pub fn process_breach(tree: &[Process], limits: &Limits) -> Option<Limit> {
 pub struct Disk {
     /// The config dir first.
     dirs: Vec<PathBuf>,
-    since: (i64, i64),
+    since: SystemTime,
+    /// The run's user, if that is not ours.
+    owner: Option<u32>,
     bytes: u64,
     files: u64,
     is_tenant: bool,
@@ -75,7 +77,8 @@ impl Disk {
         let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
         Some(Self {
             dirs: place.writable().map(PathBuf::from).collect(),
-            since: (now.tv_sec, now.tv_nsec),
+            since: SystemTime::UNIX_EPOCH + Duration::try_from(now).ok()?,
+            owner: place.wall.user.map(|user| user.uid),
             bytes: limits.disk.unwrap_or(u64::MAX),
             files: limits.files.unwrap_or(u64::MAX),
             is_tenant: grant.is_tenant(),
@@ -98,10 +101,21 @@ impl Disk {
         self.breach()
     }
 
+    /// Others write in granted directories too. Without a user of its own to go by, only new
+    /// files count; the kernel still bounds each old one.
+    fn is_the_runs(&self, found: &cap_std::fs::Metadata) -> bool {
+        let changed = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+        let changed = SystemTime::UNIX_EPOCH + changed;
+        match self.owner {
+            Some(uid) => found.uid() == uid && changed >= self.since,
+            None => found.created().map_or(changed, |time| time.into_std()) >= self.since,
+        }
+    }
+
     fn walk(&self, dir: &Dir, device: u64, depth: u32, used: &mut (u64, u64)) -> Option<Limit> {
         dir.entries().ok()?.flatten().find_map(|entry| {
             let found = entry.metadata().ok().filter(|found| found.dev() == device)?;
-            if (found.ctime(), found.ctime_nsec()) >= self.since {
+            if self.is_the_runs(&found) {
                 *used = (used.0.saturating_add(found.len()), used.1 + 1);
             }
             if used.1 > self.files || depth > DEPTH_LIMIT {

@@ -58,6 +58,7 @@ fn files_outside_the_grant_are_out_of_reach() {
         format!("mkdir d; ln -s /etc/passwd d/link; perl -e 'rename \"d\", \"{out}/d\" or die'"),
         "cat /proc/$PPID/cmdline".into(),
         "unshare --user true".into(),
+        "sleep 9 & prlimit --pid $! --nofile=3:3".into(),
     ];
     for Canary { dir, file } in [&hidden, &shown] {
         attempts.extend([
@@ -141,6 +142,18 @@ fn no_process_outlives_a_pass_that_is_killed() {
     let pid = node.wait_for_file("out/pid");
     drop(apply);
     wait_until("the stray to die", || !is_alive(&pid));
+    node.deploy(script("true")).complete();
+    assert_eq!(node.path("var/lib/heatshield/work").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_file_can_be_renamed_across_the_directories_of_a_grant() {
+    let node = Node::with_policy(&format!("{CONFINED}write = ['{{root}}/out']"));
+    let lines = format!(
+        "cd {}; mkdir a b; touch a/f; perl -e 'rename \"a/f\", \"b/f\" or die $!'",
+        node.at("out")
+    );
+    node.deploy(script(&lines)).complete();
 }
 
 #[test]

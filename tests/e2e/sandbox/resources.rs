@@ -163,3 +163,21 @@ fn a_hook_can_time_out_its_own_program() {
             .failed_with("did not finish in time");
     }
 }
+
+#[test]
+fn outputs_that_would_swell_in_the_pass_are_refused_unparsed() {
+    let node = Node::new();
+    let hook = "#!/bin/sh\nprintf '{\"a\": ['; yes 0, | head -n 200000; echo '0]}'";
+    node.write_program("var/lib/heat-config/hooks/many", hook);
+    assert_refused(&node, vec![(deployment("many", ""), "JSON values, and the limit is 100000")]);
+}
+
+#[test]
+fn what_others_write_in_a_grant_is_not_charged_to_the_hook() {
+    let node = Node::with_probe("write = ['{root}/out']\ndisk = '1MiB'");
+    let big = std::fs::File::create(node.write("out/big", "")).unwrap();
+    node.run(&["hook", "precompile", "probe"]).ok();
+    let mut apply = node.start(&mut node.apply_command(&probe(&[&["sleep", "1"]])));
+    let status = wait_for("the run", || big.set_len(1 << 30).ok().and(apply.0.try_wait().unwrap()));
+    assert!(status.success());
+}

@@ -279,3 +279,13 @@ fn bad_policy_runs_nothing_and_heat_is_told() {
         assert!(!node.path("ran").exists());
     }
 }
+
+#[test]
+fn a_pin_is_never_passed_over_for_a_hook_that_it_cannot_verify() {
+    let node = Node::with_policy(&format!(
+        "[hook.motd]\nexec = 'host'\nsha256 = '{}'",
+        Digest::of(&small())
+    ));
+    node.write_program("var/lib/heat-config/hooks/motd", "#!/bin/sh");
+    assert_refused(&node, vec![(deployment("motd", ""), "which they cannot verify")]);
+}
