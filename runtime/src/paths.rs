@@ -16,6 +16,14 @@ pub fn from_env(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// The root of one who does not act for the machine.
+pub fn user_root() -> Result<PathBuf> {
+    let state = from_env("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
+    Ok(state
+        .context("found no home directory; name a place for state with --root")?
+        .join("heatshield"))
+}
+
 /// `path` with `.` and `..` worked out from its text alone.
 pub fn normalized(path: &Path) -> PathBuf {
     let mut out = PathBuf::new();
@@ -35,10 +43,7 @@ impl Paths {
         let root = match root.or_else(|| from_env("HEATSHIELD_ROOT")) {
             Some(root) => normalized(&path::absolute(root)?),
             None if rustix::process::geteuid().is_root() => "/".into(),
-            None => from_env("XDG_STATE_HOME")
-                .or_else(|| Some(env::home_dir()?.join(".local/state")))
-                .context("found no home directory; name a place for state with --root")?
-                .join("heatshield"),
+            None => user_root()?,
         };
         ensure!(root.to_str().is_some(), "the root {} is not UTF-8", root.display());
         let policy = policy.or_else(|| from_env("HEATSHIELD_POLICY"));

@@ -3,11 +3,11 @@
 //! Different builds of Rust's wasm library give different bytes, so whether a component is current
 //! is judged by a digest of its sources, kept beside it in `NAME.sources`.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ring::digest::{self, SHA256};
 
 use crate::workspace::{self, cargo, run};
@@ -58,17 +58,10 @@ fn build(hooks: &[Hook]) -> Result<()> {
     let root = workspace::root();
     run(&mut Command::new(root.join("xtask/add-wasm-target")))?;
 
-    // Panic messages hold source paths, which must not be the builder's.
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
-    let cargo_home = cargo_home.or(env::home_dir().map(|home| home.join(".cargo")));
-    let mut flags = Vec::new();
-    for registry in fs::read_dir(cargo_home.context("no cargo home")?.join("registry/src"))? {
-        flags.push(format!("--remap-path-prefix={}=/crates", registry?.path().display()));
-    }
     run(cargo()
         .args(["build", "--locked", "--profile", "hook", "--target", TARGET])
         .args(hooks.iter().map(|hook| format!("--package=hook-{}", hook.name)))
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
+        .env("CARGO_ENCODED_RUSTFLAGS", workspace::anonymous_paths()?.join("\x1f")))?;
 
     let built = workspace::target_dir().join(TARGET).join("hook");
     for hook in hooks {

@@ -27,3 +27,17 @@ pub fn run(command: &mut Command) -> Result<()> {
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(())
 }
+
+/// Where cargo keeps the sources of crates.
+pub fn registries() -> Result<Vec<PathBuf>> {
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo_home = cargo_home.or(env::home_dir().map(|home| home.join(".cargo")));
+    let entries = cargo_home.context("no cargo home")?.join("registry/src").read_dir()?;
+    entries.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// Flags for rustc. Panic messages hold source paths, which must not be the builder's.
+pub fn anonymous_paths() -> Result<Vec<String>> {
+    let flag = |registry: &PathBuf| format!("--remap-path-prefix={}=/crates", registry.display());
+    Ok(registries()?.iter().map(flag).collect())
+}

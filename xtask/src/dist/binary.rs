@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::workspace::{self, cargo, run};
 
@@ -15,11 +15,8 @@ pub fn target() -> String {
 /// Builds the binary for servers: static, so that it runs on any distribution, and without the
 /// commands for hook authors.
 pub fn build_binary() -> Result<PathBuf> {
-    let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];
-    // Panic messages hold source paths, which must not be the builder's.
-    for registry in registries()? {
-        flags.push(format!("--remap-path-prefix={}=/crates", registry.display()));
-    }
+    let mut flags = workspace::anonymous_paths()?;
+    flags.insert(0, "-Ctarget-feature=+crt-static".into());
     // Packed relocations save almost a megabyte, but an older glibc cannot apply them.
     let version = glibc_version()?.split('.').flat_map(str::parse).collect::<Vec<u32>>();
     let packed = (version >= vec![2, 36]).then_some("-Clink-arg=-Wl,-z,pack-relative-relocs");
@@ -30,13 +27,6 @@ pub fn build_binary() -> Result<PathBuf> {
         .args(packed)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
     Ok(workspace::target_dir().join(target()).join("release/heatshield"))
-}
-
-/// Where cargo keeps the sources of crates.
-pub fn registries() -> Result<Vec<PathBuf>> {
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
-    let cargo_home = cargo_home.or(env::home_dir().map(|home| home.join(".cargo")));
-    super::list(&cargo_home.context("no cargo home")?.join("registry/src"))
 }
 
 /// Of this machine, and so of the copy in the binary.

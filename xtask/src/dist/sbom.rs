@@ -86,7 +86,7 @@ impl Crates {
 
     /// Each licence text that the crates carry, once, under the names of those that carry it.
     pub fn notices(&self) -> Result<String> {
-        let registries = binary::registries()?;
+        let registries = crate::workspace::registries()?;
         let mut holders: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for id in self.0.keys() {
             let mut dirs = registries.iter().map(|registry| registry.join(id.replace('@', "-")));

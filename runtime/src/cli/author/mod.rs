@@ -11,10 +11,9 @@ mod run;
 mod subject;
 mod work;
 
-use std::env;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::paths::{self, Paths};
 
@@ -40,10 +39,7 @@ fn desk(paths: &Paths) -> Result<Paths> {
     if !paths.is_system() {
         return Ok(paths.clone());
     }
-    let state = paths::from_env("XDG_STATE_HOME")
-        .or_else(|| Some(env::home_dir()?.join(".local/state")))
-        .context("found no home directory; name a place for state with --root")?;
-    Paths::new(Some(state.join("heatshield")), paths.named_policy().map(Into::into))
+    Paths::new(Some(paths::user_root()?), paths.named_policy().map(Into::into))
 }
 
 #[cfg(not(feature = "author"))]
