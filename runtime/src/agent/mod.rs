@@ -18,7 +18,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use command::Running;
 use pace::Pace;
-use presence::Presence;
+use presence::{Presence, Word};
 use resend::Resender;
 
 use crate::collect::{self, Collector, Round};
@@ -58,6 +58,8 @@ pub struct Agent {
     /// Whether the journal may hold work that no change of metadata will prompt.
     check_journal: bool,
     started: SystemTime,
+    /// Why the last command failed, if it did.
+    failure: Option<String>,
 }
 
 impl Agent {
@@ -69,10 +71,16 @@ impl Agent {
             collector: Collector::new(paths, &settings, always_merge),
             settings,
             journal: Journal::new(paths),
-            handover: Handover { arguments, always_merge, ..Handover::default() },
+            handover: Handover {
+                arguments,
+                always_merge,
+                resends: name == Name::Heatshield,
+                ..Handover::default()
+            },
             keys: Vec::new(),
             check_journal: true,
             started: SystemTime::now(),
+            failure: None,
         }
     }
 
@@ -111,12 +119,13 @@ impl Agent {
     /// Ends a run of single rounds: sends what is undelivered, and leaves word for `status`.
     pub fn sign_off(&mut self) {
         resend::once(&self.paths, &self.handover);
-        presence::save(&self.paths, &self.collector.health());
+        presence::save(&self.paths, &self.word(false));
     }
 
     /// Runs until SIGTERM.
     pub fn serve(mut self) -> Result<()> {
-        let presence = Presence::announce(&self.paths)?;
+        self.handover.resends = true;
+        let presence = Presence::announce(&self.paths, self.word(true))?;
         let (events, inbox) = mpsc::channel();
         handle_signals(events.clone(), presence.clone())?;
         let resender = Resender::start(&self.paths, events.clone());
@@ -135,7 +144,7 @@ impl Agent {
                 }
                 resender.wake(&self.handover, round.brought_news);
                 next_poll = Instant::now() + pace.pause();
-                pending = true;
+                pending |= running.is_none() || round.brought_news;
             }
             if pending && running.is_none() && !refresh_is_running(&self.paths) {
                 pending = false;
@@ -146,7 +155,7 @@ impl Agent {
                 running.iter_mut().for_each(|running| running.report_to(events.clone()));
                 crate::confine::release_memory();
             }
-            presence.update(self.collector.health(), pending || running.is_some());
+            presence.update(self.word(pending || running.is_some()));
 
             let waits_for_lock = pending && running.is_none();
             let wake =
@@ -163,16 +172,12 @@ impl Agent {
                 }
                 Some(Event::CommandEnded(status)) => {
                     let Some(ended) = running.take() else { continue };
-                    let (deployed, succeeded) = (
-                        ended.has_deployed(&self.paths),
-                        status.as_ref().is_ok_and(ExitStatus::success),
-                    );
+                    let deployed = ended.has_deployed(&self.paths);
                     self.command_ended(ended, status.ok());
-                    pending = false;
                     if self.reload() {
                         pace = Pace::new(&self.settings);
-                    } else if !deployed && !succeeded {
-                        // A failing command is repeated at the ordinary pace.
+                    } else if !deployed {
+                        // If the command must be repeated, then at the ordinary pace.
                         continue;
                     }
                     if deployed {
@@ -181,6 +186,16 @@ impl Agent {
                 }
             }
             next_poll = Instant::now();
+        }
+    }
+
+    fn word(&self, busy: bool) -> Word {
+        Word {
+            pid: Some(std::process::id()),
+            busy,
+            sources: self.collector.health(),
+            failure: self.failure.clone(),
+            arguments: self.handover.arguments.clone(),
         }
     }
 
@@ -206,6 +221,9 @@ impl Agent {
         if !force && changes.is_empty() && !self.journal_has_work() {
             return Ok(None);
         }
+        let listed = collect::deployments(&self.handover.files).unwrap_or_default().into_iter();
+        let merged = listed.filter(|deployment| deployment.kind == Kind::Merged);
+        self.handover.merged = Some(merged.map(|deployment| deployment.id.to_string()).collect());
         let (cache, command) = (&self.collector.cache, self.shell_command());
         warn_if_failed(cache.publish(&self.keys));
         // Another command may read the backup. The built-in pass need not wait for it.
@@ -246,13 +264,16 @@ impl Agent {
     fn command_ended(&mut self, running: Running, status: Option<ExitStatus>) {
         self.check_journal = true;
         self.collector.forget();
-        match status {
-            _ if self.awaits_reboot() => tracing::info!("waiting for the reboot"),
-            Some(status) if status.success() => {
-                warn_if_failed(self.collector.cache.commit(running.changes))
-            }
-            Some(status) => tracing::error!("the refresh failed ({status}), and will be repeated"),
-            None => tracing::error!("lost track of the refresh, which will be repeated"),
+        self.failure = None;
+        if self.awaits_reboot() {
+            tracing::info!("waiting for the reboot");
+        } else if status.is_some_and(|status| status.success()) {
+            warn_if_failed(self.collector.cache.commit(running.changes));
+        } else {
+            let status = status.map_or("status unknown".into(), |status| status.to_string());
+            let failure = format!("the refresh failed ({status}), and will be repeated");
+            tracing::error!("{failure}");
+            self.failure = Some(failure + "; the agent's log says why");
         }
     }
 

@@ -19,6 +19,7 @@ use super::systemd;
 use crate::collect::Health;
 use crate::files;
 use crate::paths::Paths;
+use crate::settings::Arguments;
 
 const DIR: &str = "/var/run/heatshield";
 
@@ -30,6 +31,10 @@ pub struct Word {
     /// Whether it is starting, or a change waits for its pass or is in it.
     pub busy: bool,
     pub sources: Vec<Health>,
+    /// Why the last refresh failed, if it did.
+    pub failure: Option<String>,
+    /// With these, other commands find the same settings.
+    pub arguments: Arguments,
 }
 
 #[derive(Clone)]
@@ -53,8 +58,8 @@ pub fn ask(paths: &Paths) -> Word {
     live().or_else(last).unwrap_or_default()
 }
 
-pub(super) fn save(paths: &Paths, sources: &[Health]) {
-    let word = Word { sources: sources.into(), ..Word::default() };
+pub(super) fn save(paths: &Paths, word: &Word) {
+    let word = Word { pid: None, busy: false, ..word.clone() };
     let _ = files::create_dir(&paths.state(""), 0o755);
     let _ = files::replace(
         &paths.state("agent.json"),
@@ -70,8 +75,7 @@ fn socket_in(dir: &File) -> PathBuf {
 
 impl Presence {
     /// Fails if another agent is running. On a full disk, goes on without the socket.
-    pub fn announce(paths: &Paths) -> Result<Self> {
-        let word = Word { pid: Some(std::process::id()), busy: true, sources: Vec::new() };
+    pub fn announce(paths: &Paths, word: Word) -> Result<Self> {
         let presence =
             Self { paths: paths.clone(), word: Arc::new(word.into()), polling: Arc::default() };
         let Ok(dir) =
@@ -95,19 +99,20 @@ impl Presence {
         Ok(presence)
     }
 
-    pub fn update(&self, sources: Vec<Health>, busy: bool) {
+    pub fn update(&self, new: Word) {
         let mut word = self.word.lock().unwrap_or_else(PoisonError::into_inner);
         let standing = |all: &[Health]| {
             Vec::from_iter(all.iter().map(|one| (one.name.clone(), one.error.clone())))
         };
-        let changed = standing(&word.sources) != standing(&sources);
+        let changed =
+            standing(&word.sources) != standing(&new.sources) || word.failure != new.failure;
         if changed {
-            save(&self.paths, &sources);
+            save(&self.paths, &new);
         }
-        if changed || word.busy != busy {
-            systemd::status(&sources, busy);
+        if changed || word.busy != new.busy {
+            systemd::status(&new.sources, new.busy);
         }
-        (word.sources, word.busy) = (sources, busy);
+        *word = new;
     }
 
     /// Holds off [`exit`](Self::exit) for a while: a message popped from Zaqar must reach the cache.
@@ -118,7 +123,7 @@ impl Presence {
 
     pub fn exit(&self) -> ! {
         let _quiet = patiently(Duration::from_secs(2), || self.polling.try_lock().ok());
-        save(&self.paths, &self.word.lock().unwrap_or_else(PoisonError::into_inner).sources);
+        save(&self.paths, &self.word.lock().unwrap_or_else(PoisonError::into_inner));
         std::process::exit(0)
     }
 }

@@ -89,7 +89,8 @@ impl Schedule {
                 None => Delivery::Stale,
             };
             match (&delivery, self.due.get_mut(&id)) {
-                (Delivery::Later { .. }, Some(Some((due, backoff)))) => {
+                // One that is done leaves the schedule, unless its marker cannot be removed.
+                (Delivery::Later { .. } | Delivery::Done, Some(Some((due, backoff)))) => {
                     *due = Instant::now() + backoff.pause()
                 }
                 (Delivery::Stale, Some(due)) => *due = None,

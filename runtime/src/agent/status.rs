@@ -8,7 +8,7 @@ use crate::journal::{Audit, Journal, State};
 use crate::model::{Deployment, DeploymentId, Kind};
 use crate::paths::Paths;
 use crate::policy::Policy;
-use crate::settings::{Arguments, Settings};
+use crate::settings::Settings;
 use crate::text::clipped;
 use crate::{confine, signal};
 
@@ -61,7 +61,7 @@ pub enum Progress {
 /// What Heat lists. With `all`, or on a server that has no metadata, also all that ever ran.
 pub fn deployments(paths: &Paths, all: bool) -> Vec<Deployment> {
     let journal = Journal::new(paths);
-    let settings = Settings::load(paths, &Arguments::default()).ok();
+    let settings = Settings::load(paths, &presence::ask(paths).arguments).ok();
     let listed =
         settings.and_then(|settings| collect::deployments(&Cache::new(&settings).last_files()));
     let mut recorded = if all || listed.is_none() { journal.recorded() } else { Vec::new() };
@@ -87,10 +87,10 @@ impl Status {
             deployments.iter().map(|one| Item::new(&journal, one, in_pass)).collect();
         let any = |status: Progress| items.iter().any(|item| item.status == status);
 
-        let unusable =
-            [Policy::load(paths).err(), Settings::load(paths, &Arguments::default()).err()];
+        let unusable = [Policy::load(paths).err(), Settings::load(paths, &word.arguments).err()];
         let mut problems: Vec<String> =
             unusable.iter().flatten().map(|error| format!("{error:#}")).collect();
+        problems.extend(word.failure);
         if any(Progress::Queued) && !in_pass && word.pid.is_none() {
             problems.push(
                 "deployments are queued and no agent is running; start heatshield.service".into(),
@@ -131,7 +131,12 @@ impl Item {
         let id = &deployment.id;
         let (state, audit) = (journal.state(id), journal.audit(id));
         let said = audit.as_ref().and_then(|audit| audit.error.clone());
-        let failure = journal.result(id).ok().and_then(|result| result.failure_reason(deployment));
+        let failure = match journal.result(id) {
+            Ok(result) => result.failure_reason(deployment),
+            Err(_) => {
+                journal.result_path(id).exists().then(|| "its result could not be stored".into())
+            }
+        };
         let failure = failure.filter(|_| state != State::New).map(|reason| said.unwrap_or(reason));
         let failed = failure.is_some();
         let (status, reason) = match state {

@@ -1,8 +1,9 @@
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::{apply, pick};
+use crate::agent::presence;
 use crate::deploy::{Delivery, Handover, Setup};
 use crate::journal::{Journal, State};
 use crate::paths::Paths;
@@ -25,8 +26,11 @@ pub struct Args {
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let deployment = pick::deployment(paths, &args.id)?;
     let (journal, id) = (Journal::new(paths), deployment.id.clone());
-    let mut setup = Setup::load(paths)?;
-    setup.handover = Some(Handover::default());
+    let handover = Handover { arguments: presence::ask(paths).arguments, ..Handover::default() };
+    let setup = Setup::under(paths, Some(handover));
+    if let Some(error) = &setup.policy_error {
+        bail!("{error}");
+    }
 
     let state = journal.state(&id);
     ensure!(
@@ -38,7 +42,9 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
             deployment.document.is_object(),
             "the record of {id} is empty, and Heat no longer lists it"
         );
-        return apply::run_now(&setup, &serde_json::Value::Null, &[deployment], true, false);
+        // One that is only queued may have run by the time that we get the lock.
+        let force = state != State::New;
+        return apply::run_now(&setup, &serde_json::Value::Null, &[deployment], force, false);
     }
     let cause = match setup.courier().deliver(&deployment, None, false) {
         Delivery::Done => {

@@ -27,9 +27,17 @@ use crate::settings::Settings;
 /// The sources through which Heat speaks.
 const TRANSPORTS: [&str; 4] = ["cfn", "heat", "request", "zaqar"];
 
+/// How many snapshots one round passes on its way to the newest.
+const BACKLOG_LIMIT: usize = 1000;
+
 trait Source: Send {
     /// With `remembered`, the caller still has what this source returned last.
     fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched>;
+
+    /// Whether a newer document may wait behind the one that was fetched.
+    fn is_queue(&self) -> bool {
+        false
+    }
 }
 
 enum Fetched {
@@ -154,29 +162,44 @@ impl Collector {
         // A pass polls too. Taking turns keeps an older answer from replacing a newer one.
         let _turn = self.cache.lock();
         let (mut round, previous) = (Round::default(), self.cache.last_list());
-        for entry in &mut self.entries {
-            let name = entry.health.name.clone();
-            let memory = entry.memory.take().filter(|(_, stamp)| *stamp == self.cache.stamp(&name));
-            let fetched = entry.fetch(&self.client, memory.is_some());
-            let failed = entry.health.error.is_some();
-            if entry.health.is_transport() {
-                round.reached_heat |= !failed;
-                round.error = round.error.or(entry.health.error.clone());
-            }
-            let keys = match (fetched, memory) {
-                (Fetched::Same, Some((keys, _))) => keys,
-                // What an earlier spell on this transport left is not its last good data.
-                (Fetched::Same, None) if failed && !previous.contains(&name) => continue,
-                (fetched, _) => {
-                    let split = self.splitter.split(&name, fetched, || self.cache.read(&name));
-                    self.cache.store_all(&name, split, &mut round.brought_news)
+        for index in 0..self.entries.len() {
+            // Each snapshot is stored before the next is popped, since it is gone from the queue.
+            for _ in 0..BACKLOG_LIMIT {
+                if !self.ask(index, &previous, &mut round.brought_news) {
+                    break;
                 }
-            };
-            round.keys.extend(keys.iter().cloned());
-            entry.memory = Some((keys, self.cache.stamp(&name)));
+            }
+            let Entry { health, memory, .. } = &self.entries[index];
+            if health.is_transport() {
+                round.reached_heat |= health.error.is_none();
+                round.error = round.error.or(health.error.clone());
+            }
+            round.keys.extend(memory.iter().flat_map(|(keys, _)| keys.clone()));
         }
         self.carry_over(&mut round, &previous);
         round
+    }
+
+    /// Fetches from one source into the cache. Returns whether it may have more.
+    fn ask(&mut self, index: usize, previous: &[String], news: &mut bool) -> bool {
+        let entry = &mut self.entries[index];
+        let name = entry.health.name.clone();
+        let memory = entry.memory.take().filter(|(_, stamp)| *stamp == self.cache.stamp(&name));
+        let fetched = entry.fetch(&self.client, memory.is_some());
+        let has_more = entry.source.is_queue() && matches!(fetched, Fetched::Document(_));
+        let keys = match (fetched, memory) {
+            (Fetched::Same, Some((keys, _))) => keys,
+            // What an earlier spell on this transport left is not its last good data.
+            (Fetched::Same, None) if entry.health.error.is_some() && !previous.contains(&name) => {
+                return false;
+            }
+            (fetched, _) => {
+                let split = self.splitter.split(&name, fetched, || self.cache.read(&name));
+                self.cache.store_all(&name, split, news)
+            }
+        };
+        entry.memory = Some((keys, self.cache.stamp(&name)));
+        has_more
     }
 
     /// Until a new transport has answered, the old one's data stands. Without it the metadata

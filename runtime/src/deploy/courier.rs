@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::listing::Listing;
 use crate::http::{self, Kind};
-use crate::journal::Journal;
+use crate::journal::{Journal, State};
 use crate::model::{Deployment, Outcome, json};
 use crate::signal::{self, Sender};
 
@@ -44,7 +44,8 @@ impl Courier {
     ) -> Delivery {
         let id = &deployment.id;
         let mut claim = self.journal.claim(id);
-        if claim.is_none() && unsaved.is_none() {
+        // While we waited, someone may have sent it, or begun to run it again.
+        if unsaved.is_none() && !matches!(self.journal.state(id), State::Unsent(_)) {
             return Delivery::Done;
         }
         let delivery = self.attempt(deployment, unsaved, is_fresh);
@@ -52,6 +53,9 @@ impl Courier {
             |cause: &str, is_final| claim.as_mut().is_none_or(|claim| claim.note(cause, is_final));
         match &delivery {
             Delivery::Done => {
+                if unsaved.is_some_and(|outcome| outcome.failure_reason(deployment).is_some()) {
+                    self.journal.note_unstored_failure(id);
+                }
                 let _ = self.journal.settle(id);
             }
             Delivery::Stale if is_news("Heat no longer lists this deployment", false) => {

@@ -18,6 +18,8 @@ use crate::settings::{Arguments, Settings};
 const CURRENT: Duration = Duration::from_secs(1);
 /// If Heat does not answer, a hook that has just finished goes by metadata this young.
 const RECENT: Duration = Duration::from_secs(60);
+/// Enough for the largest snapshot.
+const ZAQAR_ROOM: u64 = 1 << 20;
 
 /// What an agent tells the passes that it starts, in the variable [`Handover::VARIABLE`].
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -26,6 +28,10 @@ pub struct Handover {
     pub always_merge: bool,
     pub files: Vec<PathBuf>,
     pub reached_heat: Option<SystemTime>,
+    /// The merged deployments whose configs are among `files`. The cache may list more by now.
+    pub merged: Option<Vec<String>>,
+    /// Whether the agent will send what the pass leaves undelivered.
+    pub resends: bool,
 }
 
 impl Handover {
@@ -75,8 +81,17 @@ impl Listing {
         let collector = match &mut self.collector {
             Some(collector) => collector,
             none => {
-                let settings =
-                    Settings { ec2: None, ..Settings::load(&self.paths, &self.known.arguments)? };
+                // An agent with old settings in force still keeps the cache current.
+                let Ok(settings) = Settings::load(&self.paths, &self.known.arguments) else {
+                    return Ok(());
+                };
+                // What we popped and could not store, the agent would never see.
+                let room = rustix::fs::statvfs(&settings.cachedir)
+                    .map(|disk| disk.f_bavail * disk.f_frsize);
+                if settings.zaqar.is_some() && room.is_ok_and(|bytes| bytes < ZAQAR_ROOM) {
+                    return Ok(());
+                }
+                let settings = Settings { ec2: None, ..settings };
                 none.insert(Collector::new(&self.paths, &settings, self.known.always_merge))
             }
         };

@@ -22,8 +22,13 @@ impl Pass<'_> {
         refresh: &Result<()>,
         observer: &mut dyn Observer,
     ) {
+        let known = self.setup.handover.as_ref().and_then(|agent| agent.merged.as_ref());
         for deployment in deployments.iter().filter(|deployment| deployment.kind == Kind::Merged) {
             let id = &deployment.id;
+            // It was listed after this refresh began, so its config has not been applied yet.
+            if known.is_some_and(|known| !known.iter().any(|one| one == id.as_str())) {
+                continue;
+            }
             match self.journal.state(id) {
                 State::Done => skip(deployment, "already deployed", observer),
                 State::Unsent(marker) => self.resend(deployment, &marker, observer),

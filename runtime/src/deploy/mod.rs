@@ -100,7 +100,10 @@ impl<'a> Pass<'a> {
         observer.started(deployment);
         self.has_logged = true;
         let mut log = self.journal.log(id);
-        let execution = self.execute(deployment, reboots, &mut log, observer);
+        let Some(execution) = self.execute(deployment, reboots, &mut log, observer) else {
+            skip(deployment, "stopped before its hook began; the next pass runs it", observer);
+            return Flow::Suspended;
+        };
         let _ = self.journal.write_audit(id, &execution.audit);
         if execution.interrupted {
             drop(log);
@@ -134,7 +137,7 @@ impl<'a> Pass<'a> {
         reboots: u32,
         log: &mut Log,
         observer: &mut dyn Observer,
-    ) -> Execution {
+    ) -> Option<Execution> {
         let mut is_recorded = false;
         let mut record = || {
             let started = self.journal.start(deployment, reboots);
@@ -148,13 +151,14 @@ impl<'a> Pass<'a> {
                     observer.output(stream, bytes);
                 })
             }
+            Err(_) if stop::requested() => return None,
             Err(error) => Execution::refused(deployment, &error),
         };
         // A refusal counts as done too.
         if !is_recorded {
             self.journal.start_as_far_as_possible(deployment);
         }
-        execution
+        Some(execution)
     }
 
     /// Stores a result and posts it. `message` is our part of a failure, if there is one.

@@ -55,7 +55,7 @@ impl Setup {
             policy: policy.unwrap_or_default(),
             client: Client::new(settings.iter().flat_map(|set| set.ca_files.clone()).collect()),
             settings,
-            agent_resends: handover.is_some(),
+            agent_resends: handover.as_ref().is_some_and(|handover| handover.resends),
             handover,
             notify_program: paths::from_env("HEAT_CONFIG_NOTIFY")
                 .filter(|program| !is_this_binary(program)),

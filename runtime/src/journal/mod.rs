@@ -132,6 +132,7 @@ impl Journal {
     /// would read as done.
     pub fn start(&self, deployment: &Deployment, reboots: u32) -> Result<()> {
         let id = &deployment.id;
+        let _not_being_sent = self.claim(id);
         files::remove(&self.result_path(id))?;
         // Flushing the record first takes the marker along on most file systems, which makes
         // the marker's own flush free.
@@ -169,6 +170,11 @@ impl Journal {
         files::write_content(&self.result_path(id), body, 0o600)
     }
 
+    /// Leaves an empty result, which takes no space, so that `status` does not call it complete.
+    pub fn note_unstored_failure(&self, id: &DeploymentId) {
+        let _ = touch(&self.result_path(id));
+    }
+
     /// Nothing is left to do. If a crash undoes this, Heat ignores the second signal.
     pub fn settle(&self, id: &DeploymentId) -> Result<()> {
         files::remove(&self.marker_path(id))
@@ -176,6 +182,7 @@ impl Journal {
 
     /// Makes the deployment new again.
     pub fn forget(&self, id: &DeploymentId) -> Result<()> {
+        let _not_being_sent = self.claim(id);
         files::remove(&self.record_path(id))?;
         self.settle(id)
     }

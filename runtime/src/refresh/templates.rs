@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::deploy::{Runner, Setup};
@@ -19,6 +19,10 @@ pub fn adopt_settings(setup: &Setup, metadata: &Value) {
 }
 
 pub fn render_own(setup: &Setup, metadata: &Value) -> Result<()> {
+    // Without policy no config is merged, and the templates would come out empty.
+    if let Some(error) = &setup.policy_error {
+        bail!("nothing runs until the server's policy is mended: {error}");
+    }
     let is_own = |path: &Path| !STOCK_TEMPLATES.iter().any(|stock| path == Path::new(stock));
     for output in render::tree(&setup.paths.templates(), metadata, is_own)? {
         let deed = output.write(setup.paths.root())?;

@@ -112,3 +112,31 @@ fn systemd_hears_of_readiness_status_and_life_and_scripts_do_not_inherit_its_soc
     });
     assert_eq!(heat.result_of(&listed)["deploy_stdout"], "[]\n");
 }
+
+#[test]
+fn retry_of_a_queued_deployment_does_not_run_it_twice() {
+    let (node, heat) = node_and_heat();
+    let queued = script(&format!("echo queued >> {}", node.at("runs")));
+    heat.list(&[&gated(&node), &queued]);
+    let _agent = node.agent();
+    node.wait_for_file("runs");
+    let mut retry = node.start(&mut node.command(&["retry", &queued.id()]));
+    let waits =
+        || std::fs::read_to_string("/proc/locks").unwrap().contains(&format!(" {} ", retry.0.id()));
+    wait_until("retry to wait for the lock", waits);
+    node.write("go", "");
+    retry.0.wait().unwrap();
+    assert_eq!(node.read("runs"), "run\nqueued\n");
+}
+
+#[test]
+fn a_refresh_that_keeps_failing_shows_as_degraded() {
+    let (node, _heat) = node_and_heat();
+    node.write_program(
+        "usr/libexec/os-refresh-config/post-configure.d/10-bad",
+        "#!/bin/sh\nexit 1",
+    );
+    assert_eq!(node.run(&["agent", "--once"]).code, 1);
+    assert_eq!(node.status()["status"], "degraded");
+    assert_contains(node.run(&["status"]).ok(), "problem: the refresh failed");
+}

@@ -136,3 +136,71 @@ fn an_old_result_is_held_until_heat_says_that_it_is_still_wanted() {
     node.agent_once();
     assert_eq!(heat.signals_for(&old).len(), attempts);
 }
+
+#[test]
+fn a_merged_config_that_arrives_in_mid_refresh_is_answered_only_once_it_is_applied() {
+    let (node, heat) = node_and_heat();
+    node.write("usr/libexec/os-apply-config/templates/etc/app", "v={{v}}");
+    let part = format!(
+        "#!/bin/sh\ncat {0}/etc/app >> {0}/seen; echo >> {0}/seen; until [ -e {0}/go ]; do sleep 0.02; done",
+        node.at("")
+    );
+    node.write_program("usr/libexec/os-refresh-config/pre-configure.d/10-slow", &part);
+    let _agent = node.agent();
+    node.wait_for_file("seen");
+    let merged = deployment("os-apply-config", json!({"v": 1}));
+    heat.list(&[&merged]);
+    heat.wait_for_polls(3);
+    // The next refresh stops at its start, so whatever Heat has by then came from the first.
+    node.write_program(
+        "usr/libexec/os-refresh-config/post-configure.d/10-shut",
+        &format!("#!/bin/sh\nrm -f {}", node.at("go")),
+    );
+    node.write("go", "");
+    wait_until("the next refresh", || node.read("seen").contains("v="));
+    assert!(heat.signals_for(&merged).is_empty());
+    node.write("go", "");
+    heat.result_of(&merged);
+    assert_eq!(node.read("etc/app"), "v=1");
+}
+
+#[test]
+fn bad_settings_on_disk_do_not_keep_a_result_from_heat() {
+    let (node, heat) = node_and_heat();
+    let listed = script("true");
+    heat.answer_signals_with(503);
+    heat.list(&[&listed]);
+    let _agent = node.agent();
+    heat.result_of(&listed);
+    node.write("etc/os-collect-config.conf.d/typo.conf", "oops");
+    heat.answer_signals_with(200);
+    wait_until("delivery", || node.status()["deployments"][0]["status"] == "complete");
+}
+
+#[test]
+fn an_error_in_zaqars_backlog_lets_no_stale_result_out() {
+    let (node, heat) = (Node::with_policy(HOST_SCRIPTS), Listener::new());
+    let mut first = Some(script("true").signalling(&heat));
+    let zaqar = keystone("messaging", move |_| match first.take() {
+        Some(one) => {
+            Answer::body(json!({"messages": [{"body": {"deployments": [one]}}]}).to_string())
+        }
+        None => Answer::status(503),
+    });
+    node.settings(&format!("collectors = zaqar\n{}", login("zaqar", &zaqar)));
+    node.agent_once();
+    assert_eq!(node.status()["deployments"][0]["status"], "undelivered");
+    assert!(heat.signals().is_empty());
+}
+
+#[test]
+fn retry_goes_by_the_settings_that_the_agent_was_given() {
+    let (node, heat) = node_and_heat();
+    std::fs::rename(node.path("etc/os-collect-config.conf"), node.path("other.conf")).unwrap();
+    let old = script("true");
+    heat.answer_signals_with(404);
+    heat.list(&[&old]);
+    node.run(&["agent", "--once", "--config-file", "other.conf"]).ok();
+    heat.list(&[]);
+    assert_contains(node.run(&["retry", &old.id()]).stderr, "no longer lists it");
+}

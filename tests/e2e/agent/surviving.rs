@@ -148,3 +148,42 @@ fn a_deployment_that_the_python_agent_left_unanswered_is_taken_up() {
     node.agent_once();
     assert_eq!(heat.listener.signals().len(), 1);
 }
+
+#[test]
+fn a_cache_that_cannot_be_written_does_not_make_the_agent_spin() {
+    let (node, heat) = node_and_heat();
+    node.write(
+        "etc/os-collect-config.conf.d/slow.conf",
+        "[DEFAULT]\npolling_interval = 3600\nmin_polling_interval = 3600",
+    );
+    node.write("var/lib/os-collect-config/request.json.last/in-the-way", "");
+    let _agent = node.agent();
+    node.wait_for_file("agent.log");
+    node.run(&["status", "--wait"]);
+    assert_eq!(heat.listener.received().len(), 1);
+}
+
+#[test]
+fn broken_policy_leaves_rendered_files_alone() {
+    let (node, heat) = node_and_heat();
+    node.write("usr/libexec/os-apply-config/templates/etc/app", "v={{v}}");
+    let merged = deployment("os-apply-config", json!({"v": 1}));
+    heat.list(&[&merged]);
+    node.agent_once();
+    node.policy("typo = 1");
+    heat.list(&[&merged, &script("true")]);
+    assert_eq!(node.run(&["agent", "--once"]).code, 1);
+    assert_eq!(node.read("etc/app"), "v=1");
+}
+
+#[test]
+fn a_stop_during_compiling_leaves_the_deployment_to_the_next_pass() {
+    let node = Node::with_own_cache();
+    let listed = deployment("json-file", json!({}));
+    let mut apply = node.start(&mut node.apply_command(&listed));
+    let cache = node.path("var/lib/heatshield/compiled");
+    wait_until("compiling", || cache.read_dir().is_ok_and(|mut drafts| drafts.next().is_some()));
+    apply.signal(Signal::TERM);
+    apply.0.wait().unwrap();
+    node.deploy(listed).complete();
+}
