@@ -57,4 +57,9 @@ fn fault_24_certificates_are_checked_and_a_private_ca_can_be_named() {
     );
     node.agent_once();
     assert_eq!(node.read("signals").lines().count(), 2);
+
+    // A hook's own requests trust the same CAs.
+    let source = repository("tests/hooks/probe.wasm");
+    node.policy(&format!("[hook.probe]\nsource = {source:?}\nhttp = ['{url}']"));
+    assert_contains(node.deploy(probe(&[&["http", &url]])).text("result"), "200 {");
 }

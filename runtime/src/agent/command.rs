@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result};
 
-use super::Event;
+use super::daemon::Event;
 use crate::collect::{self, Snapshot, Stamp};
 use crate::deploy::Handover;
 use crate::paths::Paths;

@@ -1,8 +1,9 @@
-//! The loop: collect, start a pass on a change, sleep.
+//! One round: collect, and start a pass if one is due. `daemon` repeats it.
 //!
 //! The agent runs no hook itself, so it stays small, and a pass outlives it.
 
 mod command;
+mod daemon;
 mod pace;
 pub mod presence;
 mod resend;
@@ -10,16 +11,12 @@ pub mod status;
 mod systemd;
 
 use std::process::ExitStatus;
-use std::sync::mpsc::{self, Sender};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use command::Running;
-use pace::Pace;
-use presence::{Presence, Word};
-use resend::Resender;
+use presence::Word;
 
 use crate::collect::{self, Collector, Round};
 use crate::deploy::Handover;
@@ -37,13 +34,6 @@ pub enum Name {
     Heatshield,
     /// `command` then always goes through the shell, and may be the Python `os-refresh-config`.
     OsCollectConfig,
-}
-
-enum Event {
-    Reload,
-    CommandEnded(std::io::Result<ExitStatus>),
-    /// A result went out late, so the stack may move.
-    Signalled,
 }
 
 pub struct Agent {
@@ -120,73 +110,6 @@ impl Agent {
     pub fn sign_off(&mut self) {
         resend::once(&self.paths, &self.handover);
         presence::save(&self.paths, &self.word(false));
-    }
-
-    /// Runs until SIGTERM.
-    pub fn serve(mut self) -> Result<()> {
-        self.handover.resends = true;
-        let presence = Presence::announce(&self.paths, self.word(true))?;
-        let (events, inbox) = mpsc::channel();
-        handle_signals(events.clone(), presence.clone())?;
-        let resender = Resender::start(&self.paths, events.clone());
-        let heartbeat = systemd::ready();
-        let mut pace = Pace::new(&self.settings);
-        let mut next_poll = Instant::now() + self.settings.splay.mul_f64(fastrand::f64());
-        let mut running: Option<Running> = None;
-        // Whether the last round's changes still wait for their command.
-        let mut pending = false;
-
-        loop {
-            if Instant::now() >= next_poll {
-                let round = presence.undisturbed(|| self.collect());
-                if round.brought_news {
-                    pace.changed();
-                }
-                resender.wake(&self.handover, round.brought_news);
-                next_poll = Instant::now() + pace.pause();
-                pending |= running.is_none() || round.brought_news;
-            }
-            if pending && running.is_none() && !refresh_is_running(&self.paths) {
-                pending = false;
-                running = self.start_if_due(false).unwrap_or_else(|error| {
-                    tracing::error!("{error:#}");
-                    None
-                });
-                running.iter_mut().for_each(|running| running.report_to(events.clone()));
-                crate::confine::release_memory();
-            }
-            presence.update(self.word(pending || running.is_some()));
-
-            let waits_for_lock = pending && running.is_none();
-            let wake =
-                if waits_for_lock { next_poll.min(Instant::now() + LOCK_POLL) } else { next_poll };
-            match heartbeat.wait(&inbox, wake) {
-                None => continue,
-                Some(Event::Signalled) => pace.moving(),
-                Some(Event::Reload) => {
-                    tracing::info!("reloading");
-                    self.reload();
-                    self.collector.forget();
-                    self.check_journal = true;
-                    pace = Pace::new(&self.settings);
-                }
-                Some(Event::CommandEnded(status)) => {
-                    let Some(ended) = running.take() else { continue };
-                    let deployed = ended.has_deployed(&self.paths);
-                    self.command_ended(ended, status.ok());
-                    if self.reload() {
-                        pace = Pace::new(&self.settings);
-                    } else if !deployed {
-                        // If the command must be repeated, then at the ordinary pace.
-                        continue;
-                    }
-                    if deployed {
-                        pace.moving();
-                    }
-                }
-            }
-            next_poll = Instant::now();
-        }
     }
 
     fn word(&self, busy: bool) -> Word {
@@ -308,18 +231,4 @@ fn warn_if_failed(result: Result<()>) {
 /// As it is when a script has restarted the agent, or someone has started a pass by hand.
 fn refresh_is_running(paths: &Paths) -> bool {
     Journal::new(paths).pass_is_running() || crate::files::is_locked(&paths.refresh_lock())
-}
-
-/// SIGTERM ends the agent and leaves any pass running, since scripts restart the agent.
-fn handle_signals(events: Sender<Event>, presence: Presence) -> Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
-    std::thread::spawn(move || {
-        for signal in &mut signals {
-            match signal {
-                SIGHUP => _ = events.send(Event::Reload),
-                _ => presence.exit(),
-            }
-        }
-    });
-    Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use super::Event;
+use super::daemon::Event;
 use crate::collect;
 use crate::deploy::{Delivery, Handover, Setup};
 use crate::http::Backoff;

@@ -5,6 +5,7 @@ mod listing;
 mod merged;
 mod observer;
 mod outbox;
+mod returned;
 mod runner;
 mod setup;
 

@@ -3,24 +3,19 @@
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Map, Value};
+use anyhow::{Context, Result, bail};
 
+use super::returned::{decode, merge, returned, stream_text};
 use super::{Observer, Setup};
 use crate::catalog::{Catalog, Hook, Provider};
 use crate::journal::Audit;
 use crate::model::{Deployment, Group, Kind, Outcome};
 use crate::policy::Refusal;
-use crate::supervise::{Ending, Gate, Report, Sink, Stream, Supervisor, Tail, Work};
+use crate::supervise::{Ending, Gate, Report, Sink, Supervisor, Tail, Work};
 use crate::text::clipped;
-use crate::worker::wit::Entry;
 use crate::{files, signal};
 
-/// The output whose value is the whole result.
-const WHOLE_BODY: &str = "deploy_signal_body";
 const MESSAGE_LIMIT: usize = 16 << 10;
-/// Parsed, a small value takes a hundred times its text, and the pass has no limit on memory.
-const VALUE_LIMIT: usize = 100_000;
 const REFUSALS_SHOWN: usize = 3;
 
 pub struct Runner<'a> {
@@ -213,70 +208,6 @@ impl<'a> Runner<'a> {
         }
         lines.retain(|line| !line.is_empty());
         lines.join("\n")
-    }
-}
-
-/// The outputs and, for a failure, its message and status.
-fn returned(ending: Ending) -> (Vec<Entry>, Option<(String, i32)>) {
-    let failed = |message: String| (Vec::new(), Some((message, 1)));
-    match ending {
-        Ending::Returned(Ok(outputs)) => (outputs, None),
-        Ending::Returned(Err(failure)) => {
-            (failure.outputs, Some((failure.error_output, failure.status_code)))
-        }
-        Ending::Failed(cause) => failed(cause),
-        Ending::Unloadable(cause) => failed(format!("failed to load the compiled hook: {cause}")),
-        Ending::Interrupted => failed("interrupted".into()),
-    }
-}
-
-fn decode(outputs: Vec<Entry>) -> Result<Map<String, Value>> {
-    let values: usize = outputs.iter().map(|entry| count_values(&entry.value)).sum();
-    ensure!(
-        values <= VALUE_LIMIT,
-        "the hook's outputs hold {values} JSON values, and the limit is {VALUE_LIMIT}"
-    );
-    let decode = |Entry { name, value }: Entry| {
-        let bad = || format!("the hook's output {:?} is not JSON", clipped(&name, 80));
-        let value = serde_json::from_str(&value).with_context(bad)?;
-        Ok((name, value))
-    };
-    outputs.into_iter().map(decode).collect()
-}
-
-/// At least as many as there are, without parsing.
-fn count_values(json: &str) -> usize {
-    let (mut count, mut in_string, mut bytes) = (1, false, json.bytes());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' if !in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
-}
-
-fn merge(outcome: &mut Outcome, mut outputs: Map<String, Value>, sink: Sink<'_>) {
-    match outputs.shift_remove(WHOLE_BODY) {
-        Some(Value::Object(body)) => (outputs, *outcome) = (body, Outcome::default()),
-        // The status is the hook's verdict, not an output.
-        _ => _ = outputs.shift_remove(Outcome::STATUS),
-    }
-    // Streams that come as outputs have not been shown yet.
-    for (name, stream) in [(Outcome::STDOUT, Stream::Stdout), (Outcome::STDERR, Stream::Stderr)] {
-        if let Some(Value::String(text)) = outputs.get(name) {
-            sink(stream, text.as_bytes());
-        }
-    }
-    outcome.0.extend(outputs);
-}
-
-fn stream_text(tail: Tail) -> String {
-    match tail.dropped {
-        0 => tail.text(),
-        dropped => format!("[heatshield: the first {dropped} bytes were trimmed]\n{}", tail.text()),
     }
 }
 

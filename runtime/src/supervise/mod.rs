@@ -1,6 +1,7 @@
 //! The pass's side of a run: it starts the worker, serves its requests within the grant, runs
 //! native programs for it, collects what they print, and holds all of them to their limits.
 
+mod directories;
 mod helper;
 mod modes;
 mod network;
