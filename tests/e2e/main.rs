@@ -14,4 +14,5 @@ mod parsers;
 mod recorded;
 mod sandbox;
 mod scripts;
+mod stored;
 mod tools;

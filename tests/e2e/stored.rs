@@ -1,0 +1,40 @@
+//! State that a release has written opens in every later one. The fixtures are never regenerated.
+
+use crate::support::*;
+
+#[test]
+fn the_state_of_0_1_opens_whole() {
+    let node = Node::with_policy(HOST_SCRIPTS);
+    let stored = repository("tests/fixtures/state-0.1/var/lib");
+    for part in ["heat-config", "heatshield"] {
+        Ran::of(
+            node.program("cp")
+                .args(["-r", "--no-preserve=all"])
+                .arg(stored.join(part))
+                .arg("var/lib"),
+        )
+        .ok();
+    }
+    let item = |id: &str| node.run(&["status", "--json", id]).json()["deployments"][0].clone();
+    for (id, status, reason) in [
+        ("refused", "failed", "policy does not let the hook write"),
+        ("undeliverable", "undelivered", "undeliverable: http://127.0.0.1:18599 answered 404"),
+        ("interrupted", "queued", "interrupted"),
+        ("rebooting", "queued", "waiting for a reboot"),
+    ] {
+        assert_eq!(item(id)["status"], status);
+        assert_contains(item(id)["reason"].as_str().unwrap(), reason);
+    }
+    assert_eq!(item("complete")["status"], "complete");
+    assert_eq!(item("complete")["audit"]["grant"]["exec"], "host");
+    assert_eq!(
+        item("refused")["audit"]["refusals"][0],
+        json!({"write-dir": "/etc/puppet/hieradata"})
+    );
+    assert_eq!(node.run(&["logs", "complete"]).ok(), "out| hello\nheatshield: complete\n");
+
+    let again = |id: &str| node.deploy(script("true").with("id", id));
+    assert_eq!(again("complete").status(), "skipped");
+    again("interrupted").failed_with("out| started");
+    again("rebooting").complete();
+}
