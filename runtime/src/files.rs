@@ -1,11 +1,12 @@
 //! Reading within a limit, and writing so that a crash leaves the old file or the new one.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::MemfdFlags;
 use tempfile::NamedTempFile;
 
 /// The largest metadata document, settings file or policy.
@@ -110,6 +111,15 @@ pub fn publish(draft: NamedTempFile, path: &Path) -> Result<()> {
 /// Makes the creation or removal of `path` durable.
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
+}
+
+/// A program's stdin as a file in memory, so that nobody has to feed a pipe. It can be sealed.
+pub fn input_from(content: impl AsRef<[u8]>) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(rustix::fs::memfd_create("stdin", flags)?);
+    file.write_all(content.as_ref())?;
+    file.rewind()?;
+    Ok(file)
 }
 
 /// Removes a file if it is there.

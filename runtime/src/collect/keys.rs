@@ -3,13 +3,10 @@
 use serde_json::Value;
 
 use super::{Fetched, TRANSPORTS};
-use crate::model::{Deployment, is_merged_group};
+use crate::model::{Deployment, is_merged_group, mergeable};
 use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::settings::{COLLECTORS, Settings};
-
-/// With these, a merged config could redirect the agent or replace Heat's list.
-const PROTECTED: [&str; 2] = ["os-collect-config", "deployments"];
 
 pub struct Splitter {
     paths: Paths,
@@ -64,10 +61,7 @@ impl Splitter {
         let config = |entry: &Value| {
             let name = entry["name"].as_str().filter(|name| !name.is_empty())?;
             policy.check_stack(&Deployment::new(entry.clone())).ok()?;
-            let mut config = entry["config"].clone();
-            if let Some(members) = config.as_object_mut() {
-                members.retain(|key, _| !PROTECTED.contains(&key.as_str()));
-            }
+            let config = mergeable(&entry["config"]);
             // Under a source's name, it would replace that source's data in the cache.
             let taken = COLLECTORS.contains(&name) || name == "os_config_files";
             Some((if taken { format!("deployment-{name}") } else { name.into() }, config))

@@ -12,7 +12,6 @@ mod zaqar;
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -20,6 +19,7 @@ use serde_json::{Map, Value};
 pub use cache::{Cache, Snapshot, Stamp, stamp};
 
 use crate::http::{Client, Error, Result};
+use crate::log;
 use crate::model::{Deployment, document};
 use crate::paths::Paths;
 use crate::settings::Settings;
@@ -234,8 +234,7 @@ impl Entry {
             _ => {}
         }
         if !matches!(fetched, Err(_) | Ok(Fetched::Nothing)) {
-            health.last_success =
-                Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+            health.last_success = Some(log::now());
         }
         health.error = error;
         fetched.unwrap_or(Fetched::Same)

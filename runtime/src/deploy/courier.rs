@@ -1,6 +1,5 @@
 //! One attempt to get one result to Heat, and what the journal makes of it.
 
-use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::listing::Listing;
+use crate::files;
 use crate::http::{self, Kind};
 use crate::journal::{Journal, State};
 use crate::model::{Deployment, Outcome, json};
@@ -116,12 +116,7 @@ impl Courier {
 
     fn notify(&self, program: &PathBuf, deployment: &Deployment, outcome: Outcome) -> Result<()> {
         signal::check_hosts(deployment, &self.sender.policy)?;
-        let mut body = std::fs::File::from(rustix::fs::memfd_create(
-            "result",
-            rustix::fs::MemfdFlags::CLOEXEC,
-        )?);
-        body.write_all(json::spaced(&Value::Object(outcome.0)).as_bytes())?;
-        body.rewind()?;
+        let body = files::input_from(json::spaced(&Value::Object(outcome.0)))?;
         // What it prints is dropped, since the Python one logs the signed URL.
         let ran = Command::new(program)
             .arg(self.journal.record_path(&deployment.id))

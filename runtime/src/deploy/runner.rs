@@ -1,7 +1,7 @@
 //! Runs hooks and turns what they return into results. It keeps no journal and sends no signal.
 
 use std::rc::Rc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
@@ -13,7 +13,7 @@ use crate::model::{Deployment, Group, Kind, Outcome};
 use crate::policy::Refusal;
 use crate::supervise::{Ending, Gate, Report, Sink, Supervisor, Tail, Work};
 use crate::text::clipped;
-use crate::{files, signal};
+use crate::{files, log, signal};
 
 const MESSAGE_LIMIT: usize = 16 << 10;
 const REFUSALS_SHOWN: usize = 3;
@@ -35,7 +35,7 @@ pub struct Execution {
 impl Execution {
     pub fn refused(deployment: &Deployment, error: &anyhow::Error) -> Self {
         let message = clipped(&format!("{error:#}"), MESSAGE_LIMIT);
-        let audit = Audit { started: now(), error: Some(message.clone()), ..Audit::default() };
+        let audit = Audit { started: log::now(), error: Some(message.clone()), ..Audit::default() };
         Self { outcome: Outcome::failure(deployment, &message), message, audit, interrupted: false }
     }
 }
@@ -51,9 +51,7 @@ impl<'a> Runner<'a> {
 
     /// Whether policy takes this deployment at all, whatever its group.
     pub fn admit(&self, deployment: &Deployment) -> Result<()> {
-        if let Some(error) = &self.setup.policy_error {
-            bail!("nothing runs until the server's policy is mended: {error}");
-        }
+        self.setup.check_policy()?;
         self.setup.policy.check_stack(deployment)?;
         signal::check_hosts(deployment, &self.setup.policy)
     }
@@ -94,7 +92,7 @@ impl<'a> Runner<'a> {
         deployment: &Deployment,
         sink: Sink<'_>,
     ) -> Execution {
-        let (started, clock) = (now(), Instant::now());
+        let (started, clock) = (log::now(), Instant::now());
         let Report { ending, streams, activity } =
             match self.call(hook, Work::Apply(deployment), gate, sink) {
                 Ok(report) => report,
@@ -209,8 +207,4 @@ impl<'a> Runner<'a> {
         lines.retain(|line| !line.is_empty());
         lines.join("\n")
     }
-}
-
-fn now() -> String {
-    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }

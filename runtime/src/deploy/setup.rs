@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Courier;
 use super::listing::{Handover, Listing};
@@ -59,6 +59,14 @@ impl Setup {
             handover,
             notify_program: paths::from_env("HEAT_CONFIG_NOTIFY")
                 .filter(|program| !is_this_binary(program)),
+        }
+    }
+
+    /// An error if policy did not load.
+    pub fn check_policy(&self) -> Result<()> {
+        match &self.policy_error {
+            Some(error) => bail!("nothing runs until the server's policy is mended: {error}"),
+            None => Ok(()),
         }
     }
 

@@ -2,7 +2,6 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
@@ -160,6 +159,6 @@ fn note(paths: &Paths, line: &str) {
 fn record(paths: &Paths, line: &str) {
     let file =
         File::options().append(true).create(true).open(paths.at("/var/log/os-apply-config.log"));
-    let now = humantime::format_rfc3339_seconds(SystemTime::now());
+    let now = log::now();
     let _ = file.and_then(|mut file| writeln!(file, "{now} {}", text::indented(line, "    ")));
 }

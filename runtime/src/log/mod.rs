@@ -50,12 +50,7 @@ impl<S: Subscriber> Layer<S> for Lines {
         let mut message = Message::default();
         event.record(&mut message);
         let level = *event.metadata().level();
-        let line = || {
-            format!(
-                "{} {level:5} {message}\n",
-                humantime::format_rfc3339_seconds(SystemTime::now())
-            )
-        };
+        let line = || format!("{} {level:5} {message}\n", now());
         let written = match (&self.file, &self.journal) {
             (Some(file), _) => append(file, &line()).is_ok(),
             (None, Some(journal)) => journal.send(level, &message).is_ok(),
@@ -101,6 +96,11 @@ impl fmt::Display for Message {
         }
         f.write_str(&self.text)
     }
+}
+
+/// The time in RFC 3339, as logs and records spell it.
+pub fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
 /// `println!` that survives a closed pipe.

@@ -22,6 +22,15 @@ pub fn is_merged_group(group: &Value) -> bool {
     group.is_null() || group == "os-apply-config" || group == UNGROUPED
 }
 
+/// A config less the keys with which it could redirect the agent or replace Heat's list.
+pub fn mergeable(config: &Value) -> Value {
+    let mut config = config.clone();
+    if let Some(members) = config.as_object_mut() {
+        members.retain(|key, _| key != "os-collect-config" && key != "deployments");
+    }
+    config
+}
+
 /// One entry of Heat's list. Even a malformed one is kept, because Heat waits for its answer.
 #[derive(Clone, Debug)]
 pub struct Deployment {

@@ -10,7 +10,7 @@ mod names;
 mod outcome;
 pub mod python;
 
-pub use deployment::{Deployment, Kind, is_merged_group};
+pub use deployment::{Deployment, Kind, is_merged_group, mergeable};
 pub use digest::Digest;
 pub use manifest::{Exec, Manifest};
 pub use names::{DeploymentId, Group};

@@ -13,10 +13,11 @@ use tracing::level_filters::LevelFilter;
 use super::children::Children;
 use super::{completion, list, templates};
 use crate::deploy::{Flow, Logged, Pass, Setup};
+use crate::files;
 use crate::log;
 use crate::model::Deployment;
 use crate::paths::Paths;
-use crate::render::{input_from, metadata};
+use crate::render::metadata;
 
 /// A clean-up part's name, less its group.
 pub const PRUNE_PREFIX: &str = "50-heat-config-";
@@ -132,7 +133,7 @@ impl<'a> Steps<'a> {
 pub(super) fn run_apart(step: &Step, children: &Children) -> Result<Reply> {
     let request = serde_json::to_vec(&(step, LevelFilter::current().to_string()))?;
     let mut command = children.command("/proc/self/exe");
-    command.arg0(APART).stdin(input_from(request)?).stdout(Stdio::piped());
+    command.arg0(APART).stdin(files::input_from(request)?).stdout(Stdio::piped());
     let reply = children.wait(command.spawn().context("failed to start the step")?)?;
     serde_json::from_slice::<Result<Reply, String>>(&reply)?.map_err(|cause| anyhow!(cause))
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::Value;
 
 use crate::deploy::{Runner, Setup};
-use crate::model::{Deployment, Kind};
+use crate::model::{Deployment, Kind, mergeable};
 use crate::policy::STOCK_TEMPLATES;
 use crate::render::{self, metadata};
 use crate::settings;
@@ -20,9 +20,7 @@ pub fn adopt_settings(setup: &Setup, metadata: &Value) {
 
 pub fn render_own(setup: &Setup, metadata: &Value) -> Result<()> {
     // Without policy no config is merged, and the templates would come out empty.
-    if let Some(error) = &setup.policy_error {
-        bail!("nothing runs until the server's policy is mended: {error}");
-    }
+    setup.check_policy()?;
     let is_own = |path: &Path| !STOCK_TEMPLATES.iter().any(|stock| path == Path::new(stock));
     for output in render::tree(&setup.paths.templates(), metadata, is_own)? {
         let deed = output.write(setup.paths.root())?;
@@ -36,11 +34,7 @@ pub fn render_own(setup: &Setup, metadata: &Value) -> Result<()> {
 pub fn render_merged(setup: &Setup, document: &Value, deployments: &[Deployment]) -> Result<()> {
     let runner = Runner::new(setup);
     let is_taken = |one: &&Deployment| one.kind == Kind::Merged && runner.admit(one).is_ok();
-    let config = |deployment: &Deployment| {
-        let mut config = deployment.document["config"].as_object().cloned().unwrap_or_default();
-        config.retain(|key, _| key != "os-collect-config" && key != "deployments");
-        Value::Object(config)
-    };
+    let config = |deployment: &Deployment| mergeable(&deployment.document["config"]);
     let configs: Vec<Value> = deployments.iter().filter(is_taken).map(config).collect();
     if configs.is_empty() || setup.policy.check_merging(&setup.paths).is_err() {
         return Ok(());

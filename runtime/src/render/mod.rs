@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 pub use output::Output;
-pub use template::{explain_launch, input_from};
+pub use template::explain_launch;
 
 use crate::files;
 use control::Control;

@@ -1,12 +1,10 @@
 //! One template: mustache, or a program that prints the content.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Seek, Write};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rustix::fs::MemfdFlags;
 use serde_json::Value;
 
 use super::mustache;
@@ -30,19 +28,11 @@ fn partial(name: &str) -> Result<String> {
 }
 
 fn run(program: &Path, metadata: &Value) -> Result<String> {
-    let ran = Command::new(program).stdin(input_from(json::spaced(metadata))?).output();
+    let ran = Command::new(program).stdin(files::input_from(json::spaced(metadata))?).output();
     let ran = ran.map_err(explain_launch)?;
     let said = clipped(String::from_utf8_lossy(&ran.stderr).trim(), 4000);
     ensure!(ran.status.success(), "config script failed ({})\n{said}", ran.status);
     String::from_utf8(ran.stdout).context("what it printed is not UTF-8")
-}
-
-/// A program's stdin as a file in memory, so that nobody has to feed a pipe.
-pub fn input_from(content: impl AsRef<[u8]>) -> io::Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
-    file.write_all(content.as_ref())?;
-    file.rewind()?;
-    Ok(file)
 }
 
 /// Why a script that exists did not start. The kernel's own words would mislead.

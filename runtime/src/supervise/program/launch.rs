@@ -1,11 +1,11 @@
 //! A hook's command made exact, and the reasons why one does not start.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 
-use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::fs::SealFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::files;
@@ -62,15 +62,12 @@ impl Launch {
         Ok(command)
     }
 
-    /// A file in memory, so that nobody has to feed a pipe.
+    /// Sealed, or a confined program could fill memory through it.
     fn input(&self) -> io::Result<Stdio> {
         if self.stdin.is_empty() {
             return Ok(Stdio::null());
         }
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let mut file = File::from(rustix::fs::memfd_create("stdin", flags)?);
-        file.write_all(&self.stdin)?;
-        file.rewind()?;
+        let file = files::input_from(&self.stdin)?;
         rustix::fs::fcntl_add_seals(&file, SealFlags::GROW | SealFlags::WRITE)?;
         Ok(file.into())
     }
