@@ -3,6 +3,7 @@
 mod deployment;
 mod digest;
 pub mod document;
+mod entry;
 // The hook SDK's file, linked, so that host and hooks spell JSON alike.
 pub mod json;
 mod manifest;
@@ -12,6 +13,7 @@ pub mod python;
 
 pub use deployment::{Deployment, Kind, is_merged_group, mergeable};
 pub use digest::Digest;
+pub use entry::Entry;
 pub use manifest::{Exec, Manifest};
 pub use names::{DeploymentId, Group};
 pub use outcome::Outcome;

@@ -1,0 +1,28 @@
+//! A listed deployment, kept as text until it is needed.
+
+use std::sync::Arc;
+
+use super::{Deployment, DeploymentId, Kind};
+
+/// Parsed JSON takes many times the memory of its text, so a long list is held as these, and each
+/// is opened only while it is worked on. Cloning one is cheap.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub id: DeploymentId,
+    pub kind: Kind,
+    text: Arc<str>,
+}
+
+impl Entry {
+    pub fn open(&self) -> Deployment {
+        let document = serde_json::from_str(&self.text).unwrap_or_default();
+        Deployment { id: self.id.clone(), kind: self.kind.clone(), document }
+    }
+}
+
+impl From<&Deployment> for Entry {
+    fn from(deployment: &Deployment) -> Self {
+        let text = deployment.document.to_string().into();
+        Self { id: deployment.id.clone(), kind: deployment.kind.clone(), text }
+    }
+}
