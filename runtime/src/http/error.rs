@@ -1,9 +1,12 @@
 use std::fmt::{self, Display};
 use std::io;
+use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use url::Url;
+
+use super::{Reply, retry};
 
 /// Why talking to a service failed.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -12,6 +15,9 @@ pub struct Error {
     pub message: String,
     #[serde(skip)]
     pub status: Option<StatusCode>,
+    /// How long the server asked us to wait before trying again, cut to ten minutes.
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
 }
 
 /// The classes that call for different repairs. `status --json` prints these names.
@@ -36,7 +42,7 @@ pub enum Kind {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), status: None }
+        Self { kind, message: message.into(), status: None, retry_after: None }
     }
 
     /// Names only the origin: a signed URL's path and query are secrets.
@@ -52,14 +58,15 @@ impl Error {
         }
     }
 
-    pub(super) fn of_status(url: &Url, status: StatusCode) -> Self {
+    pub(super) fn of_status(reply: &Reply) -> Self {
+        let (url, status) = (&reply.url, reply.status);
         let error = match status.as_u16() {
             401 | 403 => {
                 Self::about(url, Kind::Auth, &format!("refused the credentials ({status})"))
             }
             _ => Self::about(url, Kind::Status, &format!("answered {status}")),
         };
-        Self { status: Some(status), ..error }
+        Self { status: Some(status), retry_after: retry::asked_pause(reply), ..error }
     }
 
     pub(super) fn of_setup(error: reqwest::Error) -> Self {

@@ -216,10 +216,7 @@ fn exchange(client: &reqwest::blocking::Client, request: &Request) -> Result<Rep
 impl Reply {
     /// An error unless the status is a success.
     pub fn ok(self) -> Result<Self> {
-        match self.status.is_success() {
-            true => Ok(self),
-            false => Err(Error::of_status(&self.url, self.status)),
-        }
+        if self.status.is_success() { Ok(self) } else { Err(Error::of_status(&self)) }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
