@@ -111,7 +111,8 @@ impl Cache {
         if !self.in_memory.contains_key(key) {
             tracing::warn!("keeping the metadata in memory: {error:#}");
         }
-        if let Ok(memory) = rustix::fs::memfd_create("metadata", rustix::fs::MemfdFlags::CLOEXEC) {
+        let name = latest.file_name().unwrap_or_default();
+        if let Ok(memory) = rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC) {
             // The same descriptor again, since a running pass knows it by number.
             let file = self.in_memory.entry(key.into()).or_insert(memory.into());
             let _ = File::create(format!("/proc/self/fd/{}", file.as_raw_fd()))
@@ -200,4 +201,12 @@ impl Snapshot {
 
 pub fn stamp(file: &Path) -> Option<Stamp> {
     file.metadata().ok().map(|found| (found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
+}
+
+/// A cached file's name. One that is kept in memory has the name that it would have on disk.
+pub(super) fn file_name(file: &Path) -> String {
+    let in_memory = fs::read_link(file).ok().and_then(|target| {
+        Some(target.to_str()?.strip_prefix("/memfd:")?.strip_suffix(" (deleted)")?.to_owned())
+    });
+    in_memory.unwrap_or_else(|| file.file_name().unwrap_or_default().to_string_lossy().into_owned())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Fetched, Fingerprint, Source, as_document};
+use super::{Fetch, Fetched, Fingerprint, as_document};
 use crate::http::{Client, Error, Kind, Method, Reply, Request, Result};
 use crate::openstack::ec2::Keys;
 use crate::settings;
@@ -30,7 +30,7 @@ impl Cfn {
     }
 }
 
-impl Source for Cfn {
+impl Fetch for Cfn {
     fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched> {
         let mut replies = Vec::new();
         for path in &self.settings.paths {

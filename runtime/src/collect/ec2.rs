@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Fetched, Source, config_drive};
+use super::{Fetch, Fetched, config_drive};
 use crate::http::{self, Backoff, Client, Error, Kind, Method, Request, Result};
 use crate::model::document;
 use crate::settings::Endpoint;
@@ -29,7 +29,7 @@ impl Ec2 {
     }
 }
 
-impl Source for Ec2 {
+impl Fetch for Ec2 {
     fn fetch(&mut self, client: &Client, _: bool) -> Result<Fetched> {
         let cached = document::read_json(&self.cached).unwrap_or_default();
         if cached.as_object().is_some_and(|members| !members.is_empty()) {

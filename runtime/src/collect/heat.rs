@@ -1,6 +1,6 @@
 //! POLL_SERVER_HEAT: the server's metadata from Heat's own API.
 
-use super::{Fetched, Fingerprint, Source, as_document};
+use super::{Fetch, Fetched, Fingerprint, as_document};
 use crate::http::{Client, Method, Request, Result};
 use crate::openstack::{Session, resource_url};
 use crate::settings;
@@ -21,7 +21,7 @@ impl Heat {
     }
 }
 
-impl Source for Heat {
+impl Fetch for Heat {
     fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched> {
         let settings::Heat { stack_id, resource_name, .. } = &self.settings;
         let reply = self.session.call(client, "orchestration", |endpoint| {

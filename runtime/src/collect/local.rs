@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use serde_json::{Map, Value};
 
-use super::{Fetched, Source};
+use super::{Fetch, Fetched};
 use crate::files;
 use crate::http::{Client, Error, Kind, Result};
 use crate::model::document;
@@ -21,7 +21,7 @@ fn unreadable(error: anyhow::Error) -> Error {
     Error::new(Kind::Reply, format!("{error:#}"))
 }
 
-impl Source for BootData {
+impl Fetch for BootData {
     /// A bad file is skipped, and is an error only if there is no good one.
     fn fetch(&mut self, _: &Client, _: bool) -> Result<Fetched> {
         let (mut merged, mut failure) = (None::<Map<String, Value>>, None);
@@ -42,7 +42,7 @@ impl Source for BootData {
     }
 }
 
-impl Source for Directories {
+impl Fetch for Directories {
     fn fetch(&mut self, _: &Client, _: bool) -> Result<Fetched> {
         let mut documents = Vec::new();
         for dir in self.0.iter().filter(|dir| dir.exists()) {

@@ -6,6 +6,7 @@ mod config_drive;
 mod ec2;
 mod heat;
 mod keys;
+mod lists;
 mod local;
 mod request;
 mod zaqar;
@@ -17,10 +18,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use cache::{Cache, Snapshot, Stamp, stamp};
+pub use lists::{Source, entries, lists};
 
 use crate::http::{Client, Error, Result};
 use crate::log;
-use crate::model::{Deployment, document};
+use crate::model::{Deployment, Entry};
 use crate::paths::Paths;
 use crate::settings::Settings;
 
@@ -30,7 +32,7 @@ const TRANSPORTS: [&str; 4] = ["cfn", "heat", "request", "zaqar"];
 /// How many snapshots one round passes on its way to the newest.
 const BACKLOG_LIMIT: usize = 1000;
 
-trait Source: Send {
+trait Fetch: Send {
     /// With `remembered`, the caller still has what this source returned last.
     fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched>;
 
@@ -78,8 +80,8 @@ pub struct Health {
     pub error: Option<Error>,
 }
 
-struct Entry {
-    source: Box<dyn Source>,
+struct Polled {
+    source: Box<dyn Fetch>,
     health: Health,
     /// Its keys, and how its own file in the cache looked when they were worked out.
     memory: Option<(Vec<String>, Option<Stamp>)>,
@@ -89,7 +91,7 @@ pub struct Collector {
     settings: Settings,
     client: Client,
     splitter: keys::Splitter,
-    entries: Vec<Entry>,
+    entries: Vec<Polled>,
     pub cache: Cache,
 }
 
@@ -100,7 +102,7 @@ pub struct Round {
     pub keys: Vec<String>,
     /// Whether anything in the cache was replaced.
     pub brought_news: bool,
-    /// Whether Heat itself answered.
+    /// Whether every transport that is set up answered, and its data is among `keys`.
     pub reached_heat: bool,
     /// Why it did not, if it was asked.
     pub error: Option<Error>,
@@ -111,7 +113,7 @@ impl Collector {
     pub fn new(paths: &Paths, settings: &Settings, always_merge: bool) -> Self {
         let cache = Cache::new(settings);
         let entry = |name: &String| {
-            let source: Box<dyn Source> = match name.as_str() {
+            let source: Box<dyn Fetch> = match name.as_str() {
                 "cfn" => Box::new(cfn::Cfn::new(settings.cfn.clone()?)),
                 "heat" => Box::new(heat::Heat::new(settings.heat.clone()?)),
                 "request" => Box::new(request::Url::new(settings.request.clone()?)),
@@ -121,7 +123,7 @@ impl Collector {
                 _ => Box::new(local::Directories(settings.local.clone())),
             };
             let health = Health { name: name.clone(), last_success: None, error: None };
-            Some(Entry { source, health, memory: None })
+            Some(Polled { source, health, memory: None })
         };
         Self {
             entries: settings.collectors.iter().filter_map(entry).collect(),
@@ -162,6 +164,7 @@ impl Collector {
         // A pass polls too. Taking turns keeps an older answer from replacing a newer one.
         let _turn = self.cache.lock();
         let (mut round, previous) = (Round::default(), self.cache.last_list());
+        let mut answers = Vec::new();
         for index in 0..self.entries.len() {
             // Each snapshot is stored before the next is popped, since it is gone from the queue.
             for _ in 0..BACKLOG_LIMIT {
@@ -169,13 +172,16 @@ impl Collector {
                     break;
                 }
             }
-            let Entry { health, memory, .. } = &self.entries[index];
+            let Polled { health, memory, .. } = &self.entries[index];
             if health.is_transport() {
-                round.reached_heat |= health.error.is_none();
+                // An empty queue says that the last snapshot is current, which takes a snapshot.
+                let has_data = memory.as_ref().is_some_and(|(keys, _)| !keys.is_empty());
+                answers.push(health.error.is_none() && has_data);
                 round.error = round.error.or(health.error.clone());
             }
             round.keys.extend(memory.iter().flat_map(|(keys, _)| keys.clone()));
         }
+        round.reached_heat = !answers.is_empty() && !answers.contains(&false);
         self.carry_over(&mut round, &previous);
         round
     }
@@ -221,7 +227,7 @@ impl Collector {
     }
 }
 
-impl Entry {
+impl Polled {
     /// A failure reads as "the same as before", and is logged when it is new.
     fn fetch(&mut self, client: &Client, remembered: bool) -> Fetched {
         let (fetched, health) = (self.source.fetch(client, remembered), &mut self.health);
@@ -249,12 +255,7 @@ impl Health {
 
 /// The deployments in these cache files, if any has a list. In the merge, the last list wins.
 pub fn deployments(files: &[PathBuf]) -> Option<Vec<Deployment>> {
-    files.iter().rev().find_map(|file| {
-        match document::read_json(file).ok()?.get_mut("deployments")?.take() {
-            Value::Array(entries) => Some(Deployment::list(entries)),
-            _ => None,
-        }
-    })
+    Some(entries(files)?.iter().map(Entry::open).collect())
 }
 
 /// `value` as a metadata document. `invalid` makes the error for one that is not.

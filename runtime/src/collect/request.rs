@@ -1,6 +1,6 @@
 //! POLL_TEMP_URL: a plain GET, conditional when the server allows.
 
-use super::{Fetched, Fingerprint, Source, as_document};
+use super::{Fetch, Fetched, Fingerprint, as_document};
 use crate::http::{Client, Method, Reply, Request, Result, StatusCode};
 use crate::settings::Endpoint;
 
@@ -16,7 +16,7 @@ impl Url {
     }
 }
 
-impl Source for Url {
+impl Fetch for Url {
     fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched> {
         let mut request =
             Request::new(Method::GET, self.endpoint.url.clone()).timeout(self.endpoint.timeout);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fetched, Source, as_document};
+use super::{Fetch, Fetched, as_document};
 use crate::http::{Client, Method, Request, Result};
 use crate::openstack::Session;
 use crate::settings;
@@ -18,7 +18,7 @@ impl Zaqar {
     }
 }
 
-impl Source for Zaqar {
+impl Fetch for Zaqar {
     /// An empty queue means that the last snapshot is current.
     fn fetch(&mut self, client: &Client, _: bool) -> Result<Fetched> {
         let reply = self.session.call_queue(client, &self.queue, |mut url| {

@@ -4,15 +4,13 @@
 //! would complete that update with the old outputs.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-
+use super::Handover;
 use crate::collect::{self, Collector, Stamp};
 use crate::model::DeploymentId;
 use crate::paths::Paths;
-use crate::settings::{Arguments, Settings};
+use crate::settings::Settings;
 
 /// Metadata this young is as good as asking again.
 const CURRENT: Duration = Duration::from_secs(1);
@@ -20,27 +18,6 @@ const CURRENT: Duration = Duration::from_secs(1);
 const RECENT: Duration = Duration::from_secs(60);
 /// Enough for the largest snapshot.
 const ZAQAR_ROOM: u64 = 1 << 20;
-
-/// What an agent tells the passes that it starts, in the variable [`Handover::VARIABLE`].
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Handover {
-    pub arguments: Arguments,
-    pub always_merge: bool,
-    pub files: Vec<PathBuf>,
-    pub reached_heat: Option<SystemTime>,
-    /// The merged deployments whose configs are among `files`. The cache may list more by now.
-    pub merged: Option<Vec<String>>,
-    /// Whether the agent will send what the pass leaves undelivered.
-    pub resends: bool,
-}
-
-impl Handover {
-    pub const VARIABLE: &str = "HEATSHIELD_AGENT";
-
-    pub fn from_environment() -> Option<Self> {
-        serde_json::from_str(&std::env::var(Self::VARIABLE).ok()?).ok()
-    }
-}
 
 pub struct Listing {
     paths: Paths,

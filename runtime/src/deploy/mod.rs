@@ -1,6 +1,7 @@
 //! A pass over Heat's list: each deployment from finding its hook to signalling its result.
 
 mod courier;
+mod handover;
 mod listing;
 mod merged;
 mod observer;
@@ -14,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 
 pub use courier::{Courier, Delivery};
-pub use listing::Handover;
+pub use handover::Handover;
 pub use observer::{Logged, Observer, Report, Status};
 pub use runner::{Execution, Runner};
 pub use setup::Setup;

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::Courier;
-use super::listing::{Handover, Listing};
+use super::listing::Listing;
+use super::{Courier, Handover};
 use crate::catalog::is_this_binary;
 use crate::http::Client;
 use crate::journal::Journal;
