@@ -13,17 +13,25 @@ use tempfile::NamedTempFile;
 pub const DOCUMENT_LIMIT: u64 = 128 << 20;
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    bytes_of(File::open(path).with_context(|| failed_to_read(path))?, path, limit)
+}
+
+fn bytes_of(file: File, path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes))
-        .with_context(|| format!("failed to read {}", path.display()))?;
+    let read = file.take(limit.saturating_add(1)).read_to_end(&mut bytes);
+    read.with_context(|| failed_to_read(path))?;
     ensure!(bytes.len() as u64 <= limit, "{} is over the limit of {limit} bytes", path.display());
     Ok(bytes)
 }
 
 /// A UTF-8 file's text, less any byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
-    let mut text = String::from_utf8(read(path, DOCUMENT_LIMIT)?)
+    text_of(File::open(path).with_context(|| failed_to_read(path))?, path)
+}
+
+/// Like [`read_text`], for a file that is open already.
+pub fn text_of(file: File, path: &Path) -> Result<String> {
+    let mut text = String::from_utf8(bytes_of(file, path, DOCUMENT_LIMIT)?)
         .with_context(|| format!("{} is not UTF-8; save it as UTF-8", path.display()))?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
@@ -150,6 +158,10 @@ pub fn keep_newest(dir: &Path, count: usize, bytes: u64) -> Result<()> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn failed_to_read(path: &Path) -> String {
+    format!("failed to read {}", path.display())
 }
 
 fn failed_to_write(path: &Path) -> String {

@@ -21,21 +21,28 @@ pub mod signal;
 
 pub mod catalog;
 
-pub mod supervise;
+pub mod run;
+
+pub mod sandbox;
 
 pub mod worker;
 
 pub mod confine;
-pub mod http;
 pub mod openstack;
 
 pub mod settings;
 
 pub mod policy;
 
+pub mod capability;
+
+pub mod http;
+
 pub mod model;
 pub mod paths;
 
 pub mod files;
 pub mod log;
+pub mod trust;
+
 pub mod text;

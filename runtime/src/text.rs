@@ -39,6 +39,14 @@ pub fn clipped(text: &str, limit: usize) -> String {
     }
 }
 
+/// `text` as one word of a command that people will paste into a shell.
+pub fn shell_quoted(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/:._-".contains(c)) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// Turns two interleaved byte streams into inert lines, each behind its stream's margin.
 pub struct Gutter {
     margins: [&'static str; 2],

@@ -1,8 +1,9 @@
 //! Seeded property tests: real input, damaged at random, gives an error or a safe value.
 
+use heatshield::capability::files::Refusal;
 use heatshield::catalog::Component;
 use heatshield::model::{Deployment, Kind};
-use heatshield::policy::{Policy, Refusal, Source};
+use heatshield::policy::{Policy, Source};
 use heatshield::settings::ini;
 use heatshield::text::Gutter;
 use heatshield::worker::protocol::{self, Request};

@@ -87,9 +87,12 @@ impl Status {
             deployments.iter().map(|one| Item::new(&journal, one, in_pass)).collect();
         let any = |status: Progress| items.iter().any(|item| item.status == status);
 
-        let unusable = [Policy::load(paths).err(), Settings::load(paths, &word.arguments).err()];
-        let mut problems: Vec<String> =
-            unusable.iter().flatten().map(|error| format!("{error:#}")).collect();
+        let mut problems = match Policy::load(paths) {
+            Ok(policy) => policy.mistakes().map(String::from).collect(),
+            Err(error) => vec![format!("{error:#}")],
+        };
+        problems
+            .extend(Settings::load(paths, &word.arguments).err().map(|error| format!("{error:#}")));
         problems.extend(word.failure);
         if any(Progress::Queued) && !in_pass && word.pid.is_none() {
             problems.push(

@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::model::Digest;
 use crate::paths::Paths;
+use crate::trust::{self, Writers};
 use crate::{files, worker};
 
 const KEPT_FILES: usize = 256;
@@ -51,13 +51,6 @@ impl Cache {
 }
 
 fn check_private(path: &Path) -> Result<()> {
-    let found = path.metadata()?;
-    let ours = found.uid() == rustix::process::geteuid().as_raw();
-    ensure!(
-        ours && found.mode() & 0o022 == 0,
-        "other users can write {}, so the cache of compiled hooks cannot be trusted; remove the \
-         cache, and leave its directories writable by the agent's user alone",
-        path.display()
-    );
-    Ok(())
+    let opened = trust::open(path, Writers::Agent);
+    opened.map(drop).context("refusing to use the cache of compiled hooks, which can be removed")
 }

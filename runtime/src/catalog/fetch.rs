@@ -9,11 +9,12 @@ use url::Url;
 
 use super::registry::Repository;
 use super::{Component, signature};
+use crate::capability::http::is_public;
 use crate::files;
 use crate::http::{self, Client, Error, Kind, Method, Reply, Request, StatusCode};
 use crate::model::Digest;
 use crate::paths::Paths;
-use crate::policy::{Grant, Limit, Source, is_public};
+use crate::policy::{Grant, Limit, Source};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 const KEPT_FILES: usize = 512;

@@ -4,61 +4,77 @@ pub mod builtin;
 mod compiled;
 mod component;
 mod fetch;
+mod info;
 mod registry;
 mod resolve;
 pub mod signature;
-mod survey;
 mod tenant;
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 pub use component::Component;
 pub use fetch::{Fetcher, Wanted};
-pub use resolve::{Provider, is_this_binary};
-pub use survey::Survey;
+pub use info::HookInfo;
+pub use resolve::is_this_binary;
 
-use crate::files;
 use crate::http::Client;
-use crate::model::{Deployment, Exec, Group};
+use crate::model::{Deployment, Group};
 use crate::paths::Paths;
-use crate::policy::{Grant, Policy};
-use crate::supervise::{Run, Supervisor};
+use crate::policy::{
+    self, Grant, Machine, Policy, Provider, Rules, SandboxSpec, Source, SpecRefusal,
+};
+use crate::sandbox::observe_machine;
+use crate::{files, run};
 
-/// A verified component and what it may do.
+/// A verified component, and the table that it runs under.
 pub struct Hook {
     pub provider: Provider,
     pub component: Component,
     /// The id of the key whose signature was checked.
     pub signer: Option<String>,
     pub grant: Grant,
+    pub rules: Rules,
 }
+
+/// Tells a file from its replacement: its inode, and when that last changed.
+type FileStamp = (u64, i64, i64);
 
 pub struct Catalog<'a> {
     paths: &'a Paths,
     policy: &'a Policy,
     fetcher: Fetcher<'a>,
     compiled: compiled::Cache,
-    loaded: HashMap<Group, Rc<Hook>>,
+    loaded: HashMap<Group, (Option<FileStamp>, Rc<Hook>)>,
 }
 
 impl Hook {
-    /// A built-in with all that its manifest asks for. Whoever may call it so has that already.
-    pub fn builtin_as_asked(name: &str, paths: &Paths) -> Result<Self> {
-        let component = builtin::component(name)?;
-        let grant = Grant::asked_by(&name.parse()?, &component.manifest, paths)?;
-        Ok(Self { provider: Provider::Builtin(name.into()), component, signer: None, grant })
+    /// A hook whose signature was not checked.
+    pub fn new(
+        group: &Group,
+        table: Option<&Rules>,
+        provider: Provider,
+        component: Component,
+        paths: &Paths,
+    ) -> Self {
+        let rules = provider.rules(table);
+        Self { grant: Grant::new(group, &rules, paths), provider, component, signer: None, rules }
     }
 
-    pub fn as_run<'a>(&'a self, artifact: &'a Path) -> Run<'a> {
-        let native = match &self.provider {
-            Provider::Native(path) => Some(path.as_path()),
-            _ => None,
-        };
-        Run { artifact, manifest: &self.component.manifest, grant: &self.grant, native }
+    /// A built-in with all that its manifest asks for. Whoever may call it so has that already.
+    pub fn builtin_as_asked(name: &str, paths: &Paths) -> Result<Self> {
+        let (group, component) = (name.parse()?, builtin::component(name)?);
+        let rules = Rules::asked_by(&group, &component.manifest, &observe_machine(paths))?;
+        Ok(Self::new(&group, Some(&rules), Provider::Builtin(name.into()), component, paths))
+    }
+
+    pub fn spec(&self, machine: &Machine) -> Result<SandboxSpec, SpecRefusal> {
+        let (group, manifest) = (&self.grant.group, &self.component.manifest);
+        policy::spec(group, Some(&self.rules), &self.provider, manifest, machine)
     }
 }
 
@@ -89,41 +105,43 @@ impl<'a> Catalog<'a> {
             names.extend(files::list(&dir)?.iter().filter_map(name));
         }
         let found = names.iter().filter_map(|name| name.parse().ok());
-        Ok(found.chain(self.policy.hook.keys().cloned()).collect())
+        Ok(found.chain(self.policy.groups().cloned()).collect())
     }
 
-    /// Where a group's hook comes from and its grant. Reads no component.
-    pub fn resolve(&self, group: &Group) -> Result<(Provider, Grant)> {
-        resolve::resolve(self.paths, self.policy, group)
+    /// Where a group's hook comes from, and its table if it has one. Reads no component.
+    pub fn resolve(&self, group: &Group) -> Result<(Provider, Option<&'a Rules>)> {
+        let table = self.policy.table(group)?;
+        Ok((resolve::resolve(self.paths, self.policy, group, table)?, table))
     }
 
     pub fn hook_for(&mut self, group: &Group, deployment: &Deployment) -> Result<Rc<Hook>> {
-        match group.is_wasm() {
-            true => {
-                tenant::load(self.paths, self.policy, &self.fetcher, group, deployment).map(Rc::new)
-            }
-            false => self.hook(group),
+        if group.is_wasm() {
+            tenant::load(self.paths, self.policy, &self.fetcher, group, deployment).map(Rc::new)
+        } else {
+            self.hook(group)
         }
     }
 
     /// The hook of any group but `wasm`.
     pub fn hook(&mut self, group: &Group) -> Result<Rc<Hook>> {
-        // Looked up every time, since an earlier deployment may have installed or replaced it.
-        let (provider, mut grant) = self.resolve(group)?;
-        if let Some(hook) = self.loaded.get(group).filter(|hook| hook.provider == provider) {
+        // It is looked up every time, since an earlier deployment may have installed or replaced it.
+        let (provider, table) = self.resolve(group)?;
+        let stamp = self.stamp(&provider);
+        if let Some((loaded, hook)) = self.loaded.get(group)
+            && (*loaded, &hook.provider) == (stamp, &provider)
+        {
             return Ok(hook.clone());
         }
-        let rules = self.policy.hook.get(group).cloned().unwrap_or_default();
+        let rules = provider.rules(table);
         ensure!(
-            matches!(provider, Provider::Component { .. })
-                || rules.sha256.is_none() && rules.keys.is_empty()
-                || group.is_wasm(),
+            matches!(provider, Provider::Component(_) | Provider::Template)
+                || rules.sha256.is_none() && rules.keys.is_empty(),
             "policy has `sha256` or `keys` for {group}, but its hook is {provider}, which they cannot verify; install the component, or name it with `source`"
         );
         let (component, signer) = match &provider {
             Provider::Builtin(name) => (builtin::component(name)?, None),
             Provider::Native(_) => (builtin::component(builtin::SHIM)?, None),
-            Provider::Component { source, .. } => {
+            Provider::Component(source) => {
                 let keys =
                     signature::read_keys(rules.keys.iter().map(|key| key.resolve(self.paths)))?;
                 let wanted = Wanted {
@@ -133,29 +151,27 @@ impl<'a> Catalog<'a> {
                     signature: None,
                     within: None,
                 };
-                self.fetcher.load(&wanted, &grant)?
+                self.fetcher.load(&wanted, &Grant::new(group, &rules, self.paths))?
             }
-            Provider::Template => anyhow::bail!("each template brings its own hook for this group"),
+            Provider::Template => bail!("each template brings its own hook for this group"),
         };
-        if matches!(provider, Provider::Builtin(_)) && grant.exec == Exec::Host {
-            // It is root already, so making the operator list its directories would guard nothing.
-            grant = grant.with_directories_of(&component.manifest, self.paths)?;
-        }
-        let hook = Rc::new(Hook { provider, component, signer, grant });
-        self.loaded.insert(group.clone(), hook.clone());
+        let hook =
+            Rc::new(Hook { signer, ..Hook::new(group, table, provider, component, self.paths) });
+        self.loaded.insert(group.clone(), (stamp, hook.clone()));
         Ok(hook)
     }
 
+    fn stamp(&self, provider: &Provider) -> Option<FileStamp> {
+        let Provider::Component(Source::File(path)) = provider else { return None };
+        let found = path.resolve(self.paths).metadata().ok()?;
+        Some((found.ino(), found.ctime(), found.ctime_nsec()))
+    }
+
     /// The hook's machine code. `compiling` is called first if it has to be made.
-    pub fn compile(
-        &self,
-        hook: &Hook,
-        supervisor: &Supervisor,
-        compiling: impl FnOnce(),
-    ) -> Result<PathBuf> {
+    pub fn compile(&self, hook: &Hook, compiling: impl FnOnce()) -> Result<PathBuf> {
         self.compiled.get_or_make(&hook.component.digest, |output| {
             compiling();
-            supervisor.compile(&hook.component.bytes, &hook.grant, output)
+            run::compile(&hook.component.bytes, &hook.grant, &observe_machine(self.paths), output)
         })
     }
 }

@@ -10,9 +10,9 @@ use url::{Position, Url};
 
 use super::fetch::{Fetcher, check_pin, request};
 use super::signature;
+use crate::capability::http::is_loopback;
 use crate::http::{self, Kind, Reply, Request, StatusCode};
 use crate::model::Digest;
-use crate::policy::is_loopback;
 
 const MANIFEST_LIMIT: u64 = 4 << 20;
 

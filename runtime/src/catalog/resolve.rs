@@ -1,6 +1,5 @@
 //! Which hook runs for a group.
 
-use std::fmt::{self, Display};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -8,44 +7,30 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::builtin;
 use crate::files;
-use crate::model::{Exec, Group};
+use crate::model::Group;
 use crate::paths::Paths;
-use crate::policy::{Grant, Policy, Rules, Source, table_line};
+use crate::policy::{Policy, Provider, Rules, Source, table_line};
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Provider {
-    Builtin(String),
-    /// An executable, run through the shim.
-    Native(PathBuf),
-    Component {
-        source: Source,
-        /// Tells a file from its replacement.
-        stamp: Option<(u64, i64, i64)>,
-    },
-    /// The group `wasm`, before any deployment is in sight.
-    Template,
-}
-
-pub fn resolve(paths: &Paths, policy: &Policy, group: &Group) -> Result<(Provider, Grant)> {
-    let rules = policy.hook.get(group);
-    let provider = match rules.and_then(|rules| rules.source.as_ref()) {
-        _ if group.is_wasm() => Provider::Template,
-        Some(Source::Builtin(name)) => Provider::Builtin(name.clone()),
+pub fn resolve(
+    paths: &Paths,
+    policy: &Policy,
+    group: &Group,
+    table: Option<&Rules>,
+) -> Result<Provider> {
+    match table.and_then(|rules| rules.source.as_ref()) {
+        _ if group.is_wasm() => Ok(Provider::Template),
+        Some(Source::Builtin(name)) => Ok(Provider::Builtin(name.clone())),
         Some(Source::Native) => native(paths, group)?.with_context(|| {
-            format!("policy says source = \"native\", but {} is not on the hook path", group)
-        })?,
-        Some(source) => Provider::component(source.clone(), paths),
-        None => search(paths, policy, group)?,
-    };
-    // Whoever installed a native hook opted in, so it runs as it always did.
-    let exec = if matches!(provider, Provider::Native(_)) { Exec::Host } else { Exec::None };
-    let implicit = Rules { exec, ..Rules::default() };
-    Ok((provider, Grant::new(group, rules.unwrap_or(&implicit), paths)))
+            format!("policy says source = \"native\", but {group} is not on the hook path")
+        }),
+        Some(source) => Ok(Provider::Component(source.clone())),
+        None => search(paths, policy, group),
+    }
 }
 
 fn search(paths: &Paths, policy: &Policy, group: &Group) -> Result<Provider> {
     if let Some(file) = on_hook_path(paths, &format!("{group}.wasm")).next() {
-        return Ok(Provider::component(file.to_string_lossy().parse()?, paths));
+        return Ok(Provider::Component(file.to_string_lossy().parse()?));
     }
     if policy.native_fallback()
         && let Some(native) = native(paths, group)?
@@ -91,26 +76,4 @@ pub fn is_this_binary(path: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     identity(path) == identity(Path::new("/proc/self/exe"))
         || path.canonicalize().is_ok_and(|real| real.ends_with("heatshield"))
-}
-
-impl Provider {
-    pub fn component(source: Source, paths: &Paths) -> Self {
-        let found = match &source {
-            Source::File(path) => path.resolve(paths).metadata().ok(),
-            _ => None,
-        };
-        let stamp = found.map(|found| (found.ino(), found.ctime(), found.ctime_nsec()));
-        Self::Component { source, stamp }
-    }
-}
-
-impl Display for Provider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Builtin(name) => write!(f, "builtin:{name}"),
-            Self::Native(path) => write!(f, "native:{}", path.display()),
-            Self::Component { source, .. } => source.fmt(f),
-            Self::Template => f.write_str("the template"),
-        }
-    }
 }

@@ -5,10 +5,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::fetch::{self, Fetcher, Wanted};
-use super::{Hook, Provider, signature};
+use super::{Hook, signature};
+use crate::capability::list_line;
 use crate::model::{Deployment, Digest, Group};
 use crate::paths::Paths;
-use crate::policy::{Accept, Grant, Policy, Source, list_line};
+use crate::policy::{Accept, Grant, Policy, Provider, Source};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,7 +27,7 @@ pub fn load(
     group: &Group,
     deployment: &Deployment,
 ) -> Result<Hook> {
-    let Some(rules) = policy.hook.get(group).filter(|rules| rules.accept.is_some()) else {
+    let Some(rules) = policy.table(group)?.filter(|rules| rules.accept.is_some()) else {
         let lines = "[hook.wasm]\naccept = \"signed\"\nkeys = [\"/etc/heatshield/keys/lab.pub\"]";
         bail!("policy does not accept components from templates. {}", policy.advice(lines));
     };
@@ -67,9 +68,9 @@ pub fn load(
                 &Wanted { source: &source, sha256, keys: &keys, signature, within },
                 &grant,
             )?;
-            (Provider::component(source, paths), loaded)
+            (Provider::Component(source), loaded)
         }
         _ => bail!("`options.component` must hold either `url` or `base64`"),
     };
-    Ok(Hook { provider, component, signer, grant })
+    Ok(Hook { signer, ..Hook::new(group, Some(rules), provider, component, paths) })
 }

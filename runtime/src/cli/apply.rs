@@ -73,6 +73,11 @@ pub fn run_now(
             &anyhow!("Heat has not taken the result of {id}: {cause}\n{advice}"),
         );
     }
+    for mistake in setup.policy.mistakes() {
+        log::report("heatshield", &anyhow!("{mistake}"));
+    }
     let failed = console.count(Status::Failed) > 0 || !undelivered.is_empty();
-    Ok(u8::from(failed).into())
+    let is_unusable =
+        setup.policy.mistakes().next().is_some() && console.count(Status::Complete) == 0;
+    Ok(if failed && is_unusable { super::UNUSABLE } else { failed.into() }.into())
 }

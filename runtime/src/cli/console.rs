@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use crate::deploy::{Observer, Report, Status};
 use crate::model::Deployment;
+use crate::run::Stream;
 use crate::say;
-use crate::supervise::Stream;
 use crate::text::{Gutter, clipped, indented, inert};
 
 /// How much of an output's value is shown.

@@ -4,20 +4,20 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{confine, supervise, worker};
+use crate::{confine, run, sandbox, worker};
 
 /// `None` if this process has no such role.
 pub fn dispatch() -> Option<Result<ExitCode>> {
     let (name, role): (_, fn() -> Result<()>) = match std::env::args_os().nth(1)?.to_str()? {
         "__worker" => (c"hs-worker", worker::run),
-        "__nursery" => (c"hs-worker", worker::run_many),
+        "__fork_server" => (c"hs-worker", worker::fork_server),
         "__compile" => (c"hs-compile", worker::compile),
-        "__warden" => (c"hs-warden", supervise::warden::main),
-        "__drain" => (c"hs-drain", || Ok(supervise::drain()?)),
+        "__init" => (c"hs-init", sandbox::init::main),
+        "__drain" => (c"hs-drain", || Ok(run::drain()?)),
         "__manual" => (c"hs-manual", super::manual::write),
         _ => return None,
     };
-    // Else `ps` would call it "exe".
+    // Without a name of its own, `ps` would call it "exe".
     let _ = rustix::thread::set_name(name);
     let closed = confine::close_inherited().map_err(Into::into);
     Some(closed.and_then(|()| role()).map(|()| ExitCode::SUCCESS))

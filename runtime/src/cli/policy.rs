@@ -1,15 +1,16 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::table;
-use crate::catalog::{Catalog, Survey};
+use super::{doctor, table};
+use crate::capability::listed;
+use crate::catalog::{Catalog, HookInfo};
 use crate::deploy::Setup;
-use crate::model::{Exec, Group};
+use crate::model::Group;
 use crate::paths::Paths;
-use crate::policy::{Accept, Grant, Limit, Policy};
+use crate::policy::{Accept, Policy};
 use crate::say;
-use crate::text::indented;
 
 /// See what policy allows
 #[derive(clap::Subcommand)]
@@ -25,49 +26,57 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Check that policy loads and that each of its tables can be used; exit 1 if not
+    ///
+    /// It needs no network and no running agent, so it belongs in an image's build.
+    #[command(after_help = "Example:\n  heatshield policy check image/policy.toml")]
+    Check {
+        /// Check this file, and policy.d beside it [default: the server's policy]
+        file: Option<PathBuf>,
+    },
 }
 
-pub fn run(paths: &Paths, Command::Explain { mut groups, json }: Command) -> Result<ExitCode> {
+pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Explain { groups, json } => explain(paths, groups, json),
+        Command::Check { file: None } => doctor::check_policy_alone(paths),
+        Command::Check { file } => {
+            doctor::check_policy_alone(&Paths::new(Some(paths.root().into()), file)?)
+        }
+    }
+}
+
+fn explain(paths: &Paths, mut groups: Vec<Group>, json: bool) -> Result<ExitCode> {
     let setup = Setup::load(paths)?;
     let mut catalog = Catalog::new(paths, &setup.policy, &setup.client);
     let everything = groups.is_empty();
     if everything {
         groups.extend(catalog.groups()?);
     }
-    let surveys: Vec<Survey> = groups.into_iter().map(|group| catalog.survey(group)).collect();
+    let infos: Vec<HookInfo> = groups.into_iter().map(|group| catalog.info(group)).collect();
     if json {
-        return table::print_json(&surveys).map(|()| ExitCode::SUCCESS);
+        return table::print_json(&infos).map(|()| ExitCode::SUCCESS);
     }
     show_general(paths, &setup.policy)?;
-    let is_idle = |survey: &&Survey| everything && !survey.enabled && survey.error.is_none();
-    for survey in surveys.iter().filter(|survey| !is_idle(survey)) {
-        show_group(survey);
+    let is_idle = |info: &&HookInfo| everything && !info.enabled && info.error.is_none();
+    for info in infos.iter().filter(|info| !is_idle(info)) {
+        show_group(info);
     }
-    let idle: Vec<&str> =
-        surveys.iter().filter(is_idle).map(|survey| survey.group.as_str()).collect();
+    let idle: Vec<&str> = infos.iter().filter(is_idle).map(|info| info.group.as_str()).collect();
     if !idle.is_empty() {
         say!("\nWith no grant, and so only their config dir: {}", idle.join(", "));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn field(label: &str, value: &str) {
-    say!("  {label:20}{}", indented(value, &" ".repeat(22)));
-}
-
-fn list(items: impl IntoIterator<Item = impl ToString>, if_none: &str) -> String {
-    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.is_empty() { if_none.into() } else { items.join(", ") }
-}
-
 fn show_general(paths: &Paths, policy: &Policy) -> Result<()> {
     let patterns =
-        |set: &Option<Vec<String>>| set.as_ref().map_or("any".into(), |set| list(set, "none"));
+        |set: &Option<Vec<String>>| set.as_ref().map_or("any".into(), |set| listed(set, "none"));
     say!("Policy");
-    field("files", &list(Policy::files(paths)?.iter().map(|file| file.display()), "none"));
-    field("stacks", &patterns(&policy.stacks));
-    field("signal hosts", &patterns(&policy.signal_hosts));
-    field(
+    table::field("files", &listed(Policy::files(paths)?.iter().map(|file| file.display()), "none"));
+    table::field("stacks", &patterns(&policy.stacks));
+    table::field("signal hosts", &patterns(&policy.signal_hosts));
+    table::field(
         "native hooks",
         if policy.native_fallback() {
             "run as root if installed"
@@ -75,72 +84,41 @@ fn show_general(paths: &Paths, policy: &Policy) -> Result<()> {
             "run only where a table says so"
         },
     );
-    field(
+    table::field(
         "merged configs",
         match policy.check_merging(paths) {
             Ok(()) => "reach the image's templates, which root renders",
             Err(_) => "refused",
         },
     );
-    field(
+    table::field(
         "metadata",
-        match policy.trust_metadata {
-            true => "may set the agent's command, which amounts to root",
-            false => "may set connection settings only",
+        if policy.trust_metadata {
+            "may set the agent's command, which amounts to root"
+        } else {
+            "may set connection settings only"
         },
     );
     Ok(())
 }
 
-fn show_group(survey: &Survey) {
-    say!("\n{}", survey.group);
-    field(
+fn show_group(info: &HookInfo) {
+    say!("\n{}", info.group);
+    table::field(
         "hook",
-        match survey.accept {
+        match info.accept {
             Some(Accept::Signed) => "any that a template brings, signed by a trusted key",
             Some(Accept::Any) => "any that a template brings",
-            None if survey.group.is_wasm() => "none: components from templates are refused",
-            None => survey.source.as_deref().unwrap_or("none"),
+            None if info.group.is_wasm() => "none: components from templates are refused",
+            None => info.source.as_deref().unwrap_or("none"),
         },
     );
-    if let Some(error) = &survey.error {
-        field("unusable", error);
+    if let Some(error) = &info.error {
+        table::field("unusable", error);
     }
-    survey.grant.iter().for_each(show_grant);
-    field(
+    info.spec.iter().for_each(table::print_spec);
+    table::field(
         "amounts to root",
-        &survey.root_because.as_ref().map_or("no".into(), |why| format!("YES: {why}")),
+        &info.root_because.as_ref().map_or("no".into(), |why| format!("YES: {why}")),
     );
-}
-
-fn show_grant(grant: &Grant) {
-    let shown = |paths: &[std::path::PathBuf]| {
-        Vec::from_iter(paths.iter().map(|path| path.display().to_string()))
-    };
-    field("reads", &list(["its config dir".into()].into_iter().chain(shown(&grant.read)), ""));
-    field("writes", &list(["its config dir".into()].into_iter().chain(shown(&grant.write)), ""));
-    field(
-        "programs",
-        match grant.exec {
-            Exec::None => "none",
-            Exec::Confined => "any, confined: another user, the same files, no network",
-            Exec::Host => "any, unconfined, with all files and the network",
-        },
-    );
-    field("http", &list(&grant.http, "none"));
-    if let Some(user) = &grant.user {
-        field("user", user);
-    }
-    if !grant.env.is_empty() {
-        field("variables", &list(&grant.env, ""));
-    }
-    field("signal credentials", if grant.signal_credentials { "shown" } else { "withheld" });
-    if grant.reboot {
-        field("reboots", "yes");
-    }
-    let limit = |limit: &Limit| {
-        let (key, _, value) = grant.limits.describe(*limit);
-        Some(format!("{key} {}", value?.trim_matches('"')))
-    };
-    field("limits", &list(Limit::ALL[..6].iter().filter_map(limit), "none"));
 }

@@ -8,6 +8,7 @@ use super::table::{self, word};
 use crate::agent::status::{self, Item, Overall, Status};
 use crate::journal::Audit;
 use crate::paths::Paths;
+use crate::policy::SandboxSpec;
 use crate::say;
 use crate::text::{indented, inert};
 
@@ -100,6 +101,8 @@ fn show_audit(paths: &Paths, audit: &Audit) {
     let refusals: Vec<String> = activity.refusals.iter().map(ToString::to_string).collect();
     let lines =
         |items: &[String]| Some(Vec::from_iter(items.iter().map(|item| inert(item))).join("\n"));
+    // An empty list is not the same as none, if some were not recorded.
+    let unknown = (!audit.unrecorded.is_empty()).then(|| "see the note".into());
     say!("");
     for (label, value) in [
         ("started", Some(format!("{}, for {} ms", audit.started, audit.duration_ms))),
@@ -109,9 +112,17 @@ fn show_audit(paths: &Paths, audit: &Audit) {
         ("grant", audit.grant.as_ref().map(|grant| grant.to_toml(paths))),
         ("programs", lines(&activity.programs)),
         ("hosts", lines(&activity.hosts)),
-        ("refusals", lines(&refusals)),
+        ("refusals", lines(&refusals).filter(|all| !all.is_empty()).or(unknown)),
     ] {
         let value = value.filter(|value| !value.is_empty()).unwrap_or("none".into());
         say!("{label:10}{}", indented(&value, "          "));
+    }
+    audit.unrecorded.iter().for_each(|note| say!("{:10}{}", "note", inert(note)));
+    if let Some(spec) = &audit.spec {
+        say!("sandbox");
+        table::print_spec(&SandboxSpec {
+            missing_walls: audit.missing_walls.clone(),
+            ..spec.clone()
+        });
     }
 }

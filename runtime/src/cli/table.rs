@@ -1,6 +1,7 @@
 //! Rows of other people's words, in columns.
 
 use crate::model::json;
+use crate::policy::SandboxSpec;
 use crate::say;
 use crate::text::{clipped, indented, inert};
 
@@ -19,6 +20,15 @@ pub fn print<const N: usize>(header: [&str; N], rows: Vec<([String; N], Option<S
             say!("    {}", indented(note, "    "));
         }
     }
+}
+
+/// One labelled line of a description.
+pub fn field(label: &str, value: &str) {
+    say!("  {label:20}{}", indented(value, &" ".repeat(22)));
+}
+
+pub fn print_spec(spec: &SandboxSpec) {
+    spec.explain().iter().for_each(|(label, value)| field(label, value));
 }
 
 /// All ASCII, so that it too is inert on a terminal.

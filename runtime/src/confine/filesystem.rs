@@ -56,7 +56,8 @@ const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     ReadFile | ReadDir | WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | RemoveDir
 });
 
-/// The kernel's Landlock ABI, or 0. `HEATSHIELD_LANDLOCK_ABI` caps it, to test older kernels.
+/// The newest Landlock ABI that both the kernel and this binary know, or 0.
+/// `HEATSHIELD_LANDLOCK_ABI` caps it, to test older kernels.
 pub fn landlock_abi() -> i32 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the call reads no memory and only returns a number.
@@ -69,7 +70,7 @@ pub fn landlock_abi() -> i32 {
         )
     };
     let cap = std::env::var("HEATSHIELD_LANDLOCK_ABI").ok().and_then(|cap| cap.parse().ok());
-    (kernel as i32).min(cap.unwrap_or(i32::MAX)).max(0)
+    ABI::from((kernel as i32).min(cap.unwrap_or(i32::MAX))) as i32
 }
 
 pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {

@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 mod filesystem;
-mod ids;
+mod mounts;
 mod raw;
 mod syscalls;
 pub mod tree;
@@ -17,12 +17,16 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal};
+use landlock::RulesetStatus;
+use rustix::process::{self, DumpableBehavior, Gid, Resource, Rlimit, Signal, Uid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
 pub use filesystem::landlock_abi;
-pub use ids::User;
+pub use mounts::{can_mount, make_read_only_except};
 pub use raw::{close_inherited, fork_as_sibling, release_memory};
+
+use crate::policy::User;
 
 /// What a confined process keeps.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -33,6 +37,10 @@ pub struct Wall {
     pub any_owner: bool,
     /// The Landlock ABI to use; 0 is none.
     pub landlock: i32,
+    /// Whether it is an error if the kernel enforces only a part of that ABI.
+    pub needs_all_of_landlock: bool,
+    /// Whether programs see all but `home` and `write` on read-only mounts.
+    pub read_only_outside: bool,
     /// The process's own directory, if it has one.
     pub home: Option<PathBuf>,
     pub read: Vec<PathBuf>,
@@ -43,6 +51,13 @@ pub struct Wall {
     pub open_files: Option<u64>,
 }
 
+/// How much of the Landlock rules the kernel took.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Enforced {
+    AsAsked,
+    InPart,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Worker,
@@ -50,7 +65,7 @@ enum Role {
 }
 
 /// Confines this process as a worker: no programs, no sockets, no modes or owners.
-pub fn worker(wall: &Wall) -> Result<()> {
+pub fn worker(wall: &Wall) -> Result<Enforced> {
     Prepared::new(wall, Role::Worker)?.enter().context("failed to raise the kernel wall")
 }
 
@@ -60,7 +75,7 @@ pub fn program(command: &mut Command, wall: &Wall) -> Result<()> {
     let enter = move || {
         // Without a controlling terminal, it cannot type into the operator's.
         process::setsid()?;
-        prepared.enter()
+        prepared.enter().map(drop)
     };
     // SAFETY: the closure runs between fork and exec. With one thread in the parent, no lock
     // can be held there, so it may allocate.
@@ -84,9 +99,9 @@ impl Prepared {
         })
     }
 
-    fn enter(&mut self) -> io::Result<()> {
+    fn enter(&mut self) -> io::Result<Enforced> {
         let wall = &self.wall;
-        ids::drop_privileges(wall.user, wall.any_owner)?;
+        drop_privileges(wall)?;
         for (resource, limit) in [
             (Resource::Core, Some(0)),
             (Resource::Fsize, wall.file_size),
@@ -100,13 +115,34 @@ impl Prepared {
         }
         process::umask(0o022.into());
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-        // After the change of ids, which clears it.
+        // This comes after the change of ids, which would clear it.
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        rustix::thread::set_no_new_privs(true)?;
-        if let Some(ruleset) = self.ruleset.take() {
-            ruleset.restrict_self().map_err(io::Error::other)?;
+        thread::set_no_new_privs(true)?;
+        let status = self.ruleset.take().map(|ruleset| ruleset.restrict_self());
+        let enforced = match status.transpose().map_err(io::Error::other)? {
+            Some(status) if status.ruleset != RulesetStatus::FullyEnforced => Enforced::InPart,
+            _ => Enforced::AsAsked,
+        };
+        if enforced == Enforced::InPart && wall.needs_all_of_landlock {
+            let cause = "the kernel did not enforce all of Landlock, which tenant code needs";
+            return Err(io::Error::other(cause));
         }
         let apply = |filter: &seccompiler::BpfProgram| seccompiler::apply_filter(filter);
-        self.filters.iter().try_for_each(apply).map_err(io::Error::other)
+        self.filters.iter().try_for_each(apply).map_err(io::Error::other)?;
+        Ok(enforced)
     }
+}
+
+fn drop_privileges(wall: &Wall) -> io::Result<()> {
+    if let Some(user) = wall.user {
+        let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+        thread::set_thread_groups(&[])?;
+        thread::set_thread_res_gid(gid, gid, gid)?;
+        thread::set_thread_res_uid(uid, uid, uid)?;
+    }
+    let wanted = if wall.any_owner { CapabilitySet::DAC_OVERRIDE } else { CapabilitySet::empty() };
+    let (kept, inheritable) =
+        (thread::capabilities(None)?.permitted & wanted, CapabilitySet::empty());
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable };
+    Ok(thread::set_capabilities(None, sets)?)
 }

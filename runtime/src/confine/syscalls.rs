@@ -55,6 +55,13 @@ const PROGRAM_HIDDEN: &[c_long] = &[
     SYS_memfd_secret, SYS_fallocate,
 ];
 
+/// The calls that change extended attributes. The last two are `setxattrat` and `removexattrat`.
+#[rustfmt::skip]
+const ATTRIBUTE_CALLS: &[c_long] = &[
+    SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
+    463, 466,
+];
+
 pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
     let mut filters = Vec::new();
     // Before ABI 3, Landlock lets whoever can name a file truncate it.
@@ -63,7 +70,7 @@ pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
         filters.push(deny(always(&[SYS_openat2]), ENOSYS)?);
     }
     match role {
-        // Last, because it forbids adding filters.
+        // This filter comes last, because it forbids adding others.
         Role::Worker => {
             let missing = SeccompAction::Errno(ENOSYS as u32);
             filters.push(compile(worker_calls()?, missing, SeccompAction::Allow)?);
@@ -71,6 +78,11 @@ pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
         Role::Program => {
             filters.push(deny(program_calls()?, EPERM)?);
             filters.push(deny(always(PROGRAM_HIDDEN), ENOSYS)?);
+            // Whoever may write a file may set its attributes, and Landlock does not guard them.
+            // With this error, tools such as `cp -a` go on as on a file system that has none.
+            if !wall.read_only_outside {
+                filters.push(deny(always(ATTRIBUTE_CALLS), EOPNOTSUPP)?);
+            }
             #[cfg(target_arch = "x86_64")]
             filters.push(deny_x32());
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use rustix::process::Pid;
 
@@ -9,7 +10,11 @@ use rustix::process::Pid;
 pub struct Process {
     pub pid: Pid,
     pub parent: Option<Pid>,
+    pub group: Option<Pid>,
+    pub session: Option<Pid>,
     pub uid: u32,
+    /// False once every thread has exited, although the parent may not have reaped it yet.
+    pub is_alive: bool,
     pub threads: u64,
     /// Resident bytes that no file backs.
     pub memory: u64,
@@ -19,23 +24,72 @@ pub struct Process {
 
 impl Process {
     pub fn read(pid: Pid) -> Option<Self> {
-        // A process chooses its own name, which need not be UTF-8.
-        let status = fs::read(format!("/proc/{}/status", pid.as_raw_nonzero())).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let number = |key: &str| -> Option<u64> {
-            let line = status.lines().find_map(|line| line.strip_prefix(key))?;
-            line.split_whitespace().next()?.parse().ok()
-        };
-        let bytes = |key: &str| number(key).unwrap_or(0) * 1024;
+        let dir = dir_of(pid);
+        let status = Status::read(&dir)?;
+        let (threads, has_exited) = (status.number("Threads:")?, status.field("State:")? == "Z");
+        // Once the main thread has exited, only the other threads show the process's memory.
+        let others = has_exited.then(|| fs::read_dir(dir.join("task")).ok()).flatten();
+        let mut others = others.into_iter().flatten().flatten();
+        let other = others.find_map(|task| Status::read(&task.path()).filter(Status::has_memory));
+        let bytes = |key: &str| other.as_ref().unwrap_or(&status).number(key).unwrap_or(0) * 1024;
+        let related = |key: &str| Pid::from_raw(status.number(key)? as i32);
         Some(Self {
             pid,
-            parent: Pid::from_raw(number("PPid:")? as i32),
-            uid: number("Uid:")? as u32,
-            threads: number("Threads:")?,
+            parent: related("PPid:"),
+            group: related("NSpgid:"),
+            session: related("NSsid:"),
+            uid: status.number("Uid:")? as u32,
+            is_alive: !has_exited || threads > 1,
+            threads,
             memory: bytes("RssAnon:") + bytes("RssShmem:"),
             peak_memory: bytes("VmHWM:"),
         })
     }
+}
+
+/// The text of a `status` file.
+struct Status(String);
+
+impl Status {
+    fn read(dir: &Path) -> Option<Self> {
+        // A process chooses its own name, which need not be UTF-8.
+        Some(Self(String::from_utf8_lossy(&fs::read(dir.join("status")).ok()?).into_owned()))
+    }
+
+    fn field(&self, key: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()
+    }
+
+    fn number(&self, key: &str) -> Option<u64> {
+        self.field(key)?.parse().ok()
+    }
+
+    fn has_memory(&self) -> bool {
+        self.field("VmHWM:").is_some()
+    }
+}
+
+fn dir_of(pid: Pid) -> PathBuf {
+    format!("/proc/{}", pid.as_raw_nonzero()).into()
+}
+
+/// In clock ticks since boot. It tells a process from a later one with the same pid.
+pub fn start_time(pid: Pid) -> Option<u64> {
+    let stat = fs::read(dir_of(pid).join("stat")).ok()?;
+    // The name comes before these fields, and may itself hold spaces and brackets.
+    let fields = stat.rsplit(|byte| *byte == b')').next()?;
+    std::str::from_utf8(fields).ok()?.split_whitespace().nth(19)?.parse().ok()
+}
+
+/// Whether a process was started with `entry`, which is `NAME=VALUE`, in its environment.
+pub fn has_variable(pid: Pid, entry: &str) -> bool {
+    let environment = fs::read(dir_of(pid).join("environ")).unwrap_or_default();
+    environment.split(|byte| *byte == 0).any(|found| found == entry.as_bytes())
+}
+
+/// Changes at each boot.
+pub fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
 }
 
 pub fn all() -> Vec<Process> {
@@ -46,11 +100,16 @@ pub fn all() -> Vec<Process> {
 
 /// Every process below `ancestor`, parents first.
 pub fn descendants(ancestor: Pid) -> Vec<Process> {
+    with_descendants(|process| process.parent == Some(ancestor))
+}
+
+/// The processes that are `chosen`, and then every process below them.
+pub fn with_descendants(chosen: impl FnMut(&Process) -> bool) -> Vec<Process> {
+    let (mut found, others): (Vec<Process>, Vec<Process>) = all().into_iter().partition(chosen);
     let mut children: HashMap<Option<Pid>, Vec<Process>> = HashMap::new();
-    for process in all() {
+    for process in others {
         children.entry(process.parent).or_default().push(process);
     }
-    let mut found = children.remove(&Some(ancestor)).unwrap_or_default();
     let mut next = 0;
     while let Some(process) = found.get(next) {
         found.extend(children.remove(&Some(process.pid)).unwrap_or_default());
@@ -59,8 +118,7 @@ pub fn descendants(ancestor: Pid) -> Vec<Process> {
     found
 }
 
-/// Whether this process descends from `pid`.
-pub fn is_ancestor(pid: Pid) -> bool {
-    let parent = |child: &Pid| Process::read(*child)?.parent;
-    std::iter::successors(rustix::process::getppid(), parent).any(|ancestor| ancestor == pid)
+/// This process's parent, that one's parent, and so on.
+pub fn ancestors() -> impl Iterator<Item = Pid> {
+    std::iter::successors(rustix::process::getppid(), |child| Process::read(*child)?.parent)
 }

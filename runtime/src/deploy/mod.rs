@@ -6,7 +6,7 @@ mod listing;
 mod merged;
 mod observer;
 mod outbox;
-mod returned;
+mod outputs;
 mod runner;
 mod setup;
 
@@ -17,15 +17,15 @@ use anyhow::{Context, Result, ensure};
 pub use courier::{Courier, Delivery};
 pub use handover::Handover;
 pub use observer::{Logged, Observer, Report, Status};
-pub use runner::{Execution, Runner};
+pub use runner::{Execution, Runner, Supervisor};
 pub use setup::Setup;
 
 use crate::journal::log::Log;
 use crate::journal::{Journal, Lock, Marker, State};
 use crate::model::{Deployment, DeploymentId, Group, Kind, Outcome};
-use crate::policy::OnInterrupt;
+use crate::policy::{OnInterrupt, SandboxSpec};
+use crate::run::{Canceller, Monitor, Stream, stop};
 use crate::signal;
-use crate::supervise::stop;
 
 /// The status with which a hook asks for a reboot and another run.
 const REBOOT_STATUS: i64 = 194;
@@ -60,7 +60,7 @@ impl<'a> Pass<'a> {
 
     /// Starts a worker now, for a deployment that is expected.
     pub fn warm_up(&mut self) {
-        self.runner.supervisor.warm_up();
+        self.runner.warm_up();
     }
 
     /// Runs what is new, in order. Merged configs are left to [`settle_merged`](Self::settle_merged).
@@ -73,7 +73,7 @@ impl<'a> Pass<'a> {
         let mut for_hooks = for_hooks.peekable();
         while let Some(deployment) = for_hooks.next() {
             let next = for_hooks.peek().map(|next| self.journal.state(&next.id));
-            self.runner.supervisor.more_to_come = next == Some(State::New);
+            self.runner.more_to_come = next == Some(State::New);
             if stop::requested() || self.deploy_one(deployment, observer) == Flow::Suspended {
                 return Flow::Suspended;
             }
@@ -140,24 +140,18 @@ impl<'a> Pass<'a> {
         log: &mut Log,
         observer: &mut dyn Observer,
     ) -> Option<Execution> {
-        let mut is_recorded = false;
-        let mut record = || {
-            let started = self.journal.start(deployment, reboots);
-            is_recorded = started.is_ok();
-            started.context("the deployment did not run, because that could not be recorded")
-        };
-        let execution = match self.runner.prepare(deployment, observer) {
-            Ok(hook) => {
-                self.runner.run_after(&mut record, &hook, deployment, &mut |stream, bytes| {
-                    log.output(stream, bytes);
-                    observer.output(stream, bytes);
-                })
-            }
+        let journal = &self.journal;
+        let prepared = self.runner.prepare_for(deployment, observer);
+        let mut recorder =
+            Recorder { journal, deployment, reboots, log, observer, is_recorded: false };
+        let execution = match prepared {
+            Ok(prepared) => self.runner.run(&prepared, deployment, &mut recorder),
             Err(_) if stop::requested() => return None,
-            Err(error) => Execution::refused(deployment, &error),
+            Err(error) => Err(error),
         };
+        let execution = execution.unwrap_or_else(|error| Execution::refused(deployment, &error));
         // A refusal counts as done too.
-        if !is_recorded {
+        if !recorder.is_recorded {
             self.journal.start_as_far_as_possible(deployment);
         }
         Some(execution)
@@ -199,7 +193,9 @@ impl<'a> Pass<'a> {
 
     fn on_interrupt(&self, deployment: &Deployment) -> OnInterrupt {
         match &deployment.kind {
-            Kind::Hook(group) => self.setup.policy.hook.get(group).map(|rules| rules.on_interrupt),
+            Kind::Hook(group) => {
+                self.setup.policy.table(group).ok().flatten().map(|rules| rules.on_interrupt)
+            }
             _ => None,
         }
         .unwrap_or_default()
@@ -248,7 +244,7 @@ impl<'a> Pass<'a> {
     /// Lets a group's hook undo what Heat no longer lists. See [`Runner::pruning_groups`].
     pub fn prune(&mut self, group: &Group, deployments: &[Deployment]) -> Result<()> {
         let hook = self.runner.catalog.hook(group)?;
-        self.runner.prune(&hook, deployments)
+        self.runner.prune(hook, deployments)
     }
 
     /// Lets the next pass start, and waits up to `patience` for Heat to take what is left.
@@ -266,4 +262,29 @@ impl<'a> Pass<'a> {
 fn skip(deployment: &Deployment, why: &str, observer: &mut dyn Observer) -> Flow {
     observer.finished(Report::skipped(deployment, why));
     Flow::Finished
+}
+
+/// Writes a run's start to the journal, and its output to the log.
+struct Recorder<'a> {
+    journal: &'a Journal,
+    deployment: &'a Deployment,
+    reboots: u32,
+    log: &'a mut Log,
+    observer: &'a mut dyn Observer,
+    is_recorded: bool,
+}
+
+impl Monitor for Recorder<'_> {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) {
+        self.log.output(stream, bytes);
+        self.observer.output(stream, bytes);
+    }
+}
+
+impl Supervisor for Recorder<'_> {
+    fn starting(&mut self, _: &SandboxSpec, _: &Canceller) -> Result<()> {
+        let started = self.journal.start(self.deployment, self.reboots);
+        self.is_recorded = started.is_ok();
+        started.context("the deployment did not run, because that could not be recorded")
+    }
 }

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::model::{Deployment, DeploymentId, Outcome};
-use crate::supervise::Stream;
+use crate::policy::SandboxSpec;
+use crate::run::Stream;
 use crate::text::clipped;
 
 pub trait Observer {
@@ -22,6 +23,9 @@ pub struct Report {
     pub status: Status,
     /// The body that Heat gets. A skipped deployment has none.
     pub signal: Option<Outcome>,
+    /// Only `hook run` gives this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<SandboxSpec>,
     /// Why it failed or was skipped.
     #[serde(skip)]
     pub reason: String,
@@ -43,6 +47,7 @@ impl Report {
             group: deployment.group().into(),
             status: Status::Skipped,
             signal: None,
+            spec: None,
             reason: reason.into(),
         }
     }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::{Courier, Delivery};
 use crate::http::Backoff;
 use crate::model::{Deployment, DeploymentId, Outcome};
+use crate::run::stop;
 use crate::signal::Target;
-use crate::supervise::stop;
 
 /// A result that only this process has is worth waiting for, whatever the caller's patience.
 const UNSAVED_PATIENCE: Duration = Duration::from_secs(600);

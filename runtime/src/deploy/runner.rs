@@ -1,18 +1,22 @@
 //! Runs hooks and turns what they return into results. It keeps no journal and sends no signal.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::returned::{decode, merge, returned, stream_text};
-use super::{Observer, Setup};
-use crate::catalog::{Catalog, Hook, Provider};
+use super::outputs::{decode, merge, stream_text};
+use super::{Logged, Observer, Setup};
+use crate::capability::{Refusal, files::Refusal as FileRefusal};
+use crate::catalog::{Catalog, Hook};
 use crate::journal::Audit;
 use crate::model::{Deployment, Group, Kind, Outcome};
-use crate::policy::Refusal;
-use crate::supervise::{Ending, Gate, Report, Sink, Supervisor, Tail, Work};
+use crate::policy::{Grant, Provider, SandboxSpec, table_line};
+use crate::run::{self, Activity, Canceller, Ending, Monitor, Report, Stream, Tail, Work};
+use crate::sandbox::{Sandbox, Workers, observe_machine};
 use crate::text::clipped;
+use crate::worker::wit::Entry;
 use crate::{files, log, signal};
 
 const MESSAGE_LIMIT: usize = 16 << 10;
@@ -21,14 +25,34 @@ const REFUSALS_SHOWN: usize = 3;
 pub struct Runner<'a> {
     setup: &'a Setup,
     pub catalog: Catalog<'a>,
-    pub supervisor: Supervisor,
+    workers: Workers,
+    /// Whether to prepare the next run's worker during this one.
+    pub more_to_come: bool,
 }
+
+/// A hook that is verified and compiled, and the sandbox that it is to get.
+pub struct Prepared {
+    pub hook: Rc<Hook>,
+    pub spec: SandboxSpec,
+    artifact: PathBuf,
+}
+
+/// Follows one run from just before its hook begins.
+pub trait Supervisor: Monitor {
+    /// Called while the worker loads the hook. No guest code runs unless it succeeds.
+    fn starting(&mut self, _spec: &SandboxSpec, _canceller: &Canceller) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<F: FnMut(Stream, &[u8])> Supervisor for F {}
 
 pub struct Execution {
     pub outcome: Outcome,
     /// The hook's or the host's word on a failure. Empty if a tool merely exited non-zero.
     pub message: String,
     pub audit: Audit,
+    /// Whether the pass was told to stop before the hook had ended.
     pub interrupted: bool,
 }
 
@@ -45,8 +69,14 @@ impl<'a> Runner<'a> {
         Self {
             setup,
             catalog: Catalog::new(&setup.paths, &setup.policy, &setup.client),
-            supervisor: Supervisor::new(&setup.paths, &setup.client),
+            workers: Workers::default(),
+            more_to_come: false,
         }
+    }
+
+    /// Starts a worker now, for a deployment that is expected.
+    pub fn warm_up(&mut self) {
+        self.workers.warm_up();
     }
 
     /// Whether policy takes this deployment at all, whatever its group.
@@ -56,76 +86,72 @@ impl<'a> Runner<'a> {
         signal::check_hosts(deployment, &self.setup.policy)
     }
 
-    /// The deployment's hook, verified and compiled.
-    pub fn prepare(
+    /// Finds the deployment's hook and prepares it. An error is the reason why it cannot run.
+    pub fn prepare_for(
         &mut self,
         deployment: &Deployment,
         observer: &mut dyn Observer,
-    ) -> Result<Rc<Hook>> {
+    ) -> Result<Prepared> {
         self.admit(deployment)?;
         let group = match &deployment.kind {
             Kind::Hook(group) => group,
             Kind::Malformed(why) => bail!("{why}"),
             Kind::Merged | Kind::NothingToDo => bail!("this deployment has no hook to run"),
         };
-        self.supervisor.warm_up();
+        self.warm_up();
         let hook = self.catalog.hook_for(group, deployment)?;
-        self.compile(&hook, observer)?;
-        Ok(hook)
+        self.prepare(hook, observer)
     }
 
-    pub fn compile(&self, hook: &Hook, observer: &mut dyn Observer) -> Result<std::path::PathBuf> {
+    pub fn prepare(&self, hook: Rc<Hook>, observer: &mut dyn Observer) -> Result<Prepared> {
+        let spec = hook.spec(&observe_machine(&self.setup.paths));
+        let spec = spec.with_context(|| format!("the group {} cannot run", hook.grant.group))?;
+        Ok(Prepared { artifact: self.compile(&hook, observer)?, hook, spec })
+    }
+
+    pub fn compile(&self, hook: &Hook, observer: &mut dyn Observer) -> Result<PathBuf> {
         let source = hook.provider.to_string();
-        let compiled = self.catalog.compile(hook, &self.supervisor, || observer.compiling(&source));
+        let compiled = self.catalog.compile(hook, || observer.compiling(&source));
         compiled.with_context(|| format!("failed to load {source}"))
     }
 
-    pub fn run(&mut self, hook: &Hook, deployment: &Deployment, sink: Sink<'_>) -> Execution {
-        self.run_after(&mut || Ok(()), hook, deployment, sink)
-    }
-
-    /// Calls `gate` before any of the hook's code runs, while its worker gets ready.
-    pub fn run_after(
+    /// An error means that none of the hook's code has run.
+    pub fn run(
         &mut self,
-        gate: Gate<'_>,
-        hook: &Hook,
+        prepared: &Prepared,
         deployment: &Deployment,
-        sink: Sink<'_>,
-    ) -> Execution {
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<Execution> {
         let (started, clock) = (log::now(), Instant::now());
+        let Prepared { hook, spec, .. } = prepared;
         let Report { ending, streams, activity } =
-            match self.call(hook, Work::Apply(deployment), gate, sink) {
-                Ok(report) => report,
-                Err(error) => return Execution::refused(deployment, &error),
-            };
+            self.call(prepared, Work::Apply(deployment), supervisor)?;
         let interrupted = matches!(ending, Ending::Interrupted);
-        let (outputs, failure) = returned(ending);
+        let (outputs, failure) = self.interpret(ending, &spec.grant, &activity);
         let [stdout, stderr] = streams.map(stream_text);
         let mut outcome = Outcome::success(stdout, stderr);
 
         let failure = match decode(outputs) {
             Ok(outputs) => {
-                merge(&mut outcome, outputs, sink);
+                merge(&mut outcome, outputs, supervisor);
                 failure
             }
             Err(error) => Some((format!("{error:#}"), 1)),
         };
-        let mut message = String::new();
-        if let Some((said, status)) = failure {
-            message = self.with_refusals(said, hook, &activity.refusals);
-            outcome = outcome.failing(deployment, &message, status);
+        if let Some((message, status)) = &failure {
+            outcome = outcome.failing(deployment, message, *status);
         }
+        let message = failure.map(|(message, _)| message).unwrap_or_default();
         let audit = Audit {
             started,
             duration_ms: clock.elapsed().as_millis() as u64,
             source: Some(hook.provider.to_string()),
             digest: Some(hook.component.digest),
             signer: hook.signer.clone(),
-            grant: Some(hook.grant.clone()),
             error: Some(message.clone()).filter(|message| !message.is_empty()),
-            activity,
+            ..Audit::of_run(spec, activity)
         };
-        Execution { outcome, message, audit, interrupted }
+        Ok(Execution { outcome, message, audit, interrupted })
     }
 
     /// The groups whose hook cleans up. A built-in needs a table in policy to count as in use.
@@ -136,8 +162,8 @@ impl<'a> Runner<'a> {
         let mut groups = Vec::from_iter(self.catalog.added_groups().unwrap_or_default());
         groups.retain(|group| {
             let in_use = match self.catalog.resolve(group) {
-                Ok((Provider::Builtin(_), _)) => self.setup.policy.hook.contains_key(group),
-                Ok((Provider::Component { .. }, _)) => true,
+                Ok((Provider::Builtin(_), table)) => table.is_some(),
+                Ok((Provider::Component(_), _)) => true,
                 _ => false,
             };
             in_use && self.catalog.hook(group).is_ok_and(|hook| hook.component.manifest.prune)
@@ -146,63 +172,91 @@ impl<'a> Runner<'a> {
     }
 
     /// Calls the hook's `prune` with those of `deployments` that are its own.
-    pub fn prune(&mut self, hook: &Hook, deployments: &[Deployment]) -> Result<()> {
-        let own = Kind::Hook(hook.grant.group.clone());
+    pub fn prune(&mut self, hook: Rc<Hook>, deployments: &[Deployment]) -> Result<()> {
+        let group = hook.grant.group.clone();
         let is_current =
-            |deployment: &&Deployment| deployment.kind == own && self.admit(deployment).is_ok();
-        let current: Vec<&Deployment> = deployments.iter().filter(is_current).collect();
-        let report = self.call(hook, Work::Prune(&current), &mut || Ok(()), &mut |_, _| {})?;
+            |one: &&Deployment| one.kind == Kind::Hook(group.clone()) && self.admit(one).is_ok();
+        let current: Vec<Deployment> = deployments.iter().filter(is_current).cloned().collect();
+        let prepared = self.prepare(hook, &mut Logged)?;
+        let report = self.call(&prepared, Work::Prune(&current), &mut |_: Stream, _: &[u8]| {})?;
         let [_, stderr] = report.streams.map(Tail::text);
         if !stderr.trim().is_empty() {
-            tracing::warn!(
-                "while pruning {}: {}",
-                hook.grant.group,
-                clipped(&stderr, MESSAGE_LIMIT)
-            );
+            tracing::warn!("while pruning {group}: {}", clipped(&stderr, MESSAGE_LIMIT));
         }
-        match returned(report.ending) {
-            (_, Some((said, _))) => {
-                bail!(self.with_refusals(said, hook, &report.activity.refusals))
-            }
+        match self.interpret(report.ending, &prepared.spec.grant, &report.activity) {
+            (_, Some((message, _))) => bail!(message),
             (_, None) => Ok(()),
         }
     }
 
     fn call(
         &mut self,
-        hook: &Hook,
+        Prepared { hook, spec, artifact }: &Prepared,
         work: Work<'_>,
-        gate: Gate<'_>,
-        sink: Sink<'_>,
+        supervisor: &mut dyn Supervisor,
     ) -> Result<Report> {
-        let mut recompiled = false;
-        loop {
-            let artifact = self.compile(hook, &mut super::Logged)?;
-            let report = self.supervisor.run(hook.as_run(&artifact), work, gate, sink);
-            // Only a worker's word says so. One that has run a program is lying.
-            let untouched = report.activity.programs.is_empty() && report.activity.hosts.is_empty();
-            if recompiled || !untouched || !matches!(report.ending, Ending::Unloadable(_)) {
-                return Ok(report);
-            }
-            files::remove(&artifact)?;
-            recompiled = true;
+        let Setup { paths, client, .. } = self.setup;
+        let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
+        let handle = run::start(sandbox, artifact, work)?;
+        if self.more_to_come {
+            self.workers.prepare_another(spec);
         }
+        let canceller = handle.canceller.clone();
+        supervisor.starting(spec, &canceller)?;
+        let report = handle.wait(client, &mut self.workers, supervisor)?;
+
+        // A compromised worker could claim this to get a second run, so retry only if it ran no
+        // program and reached no host.
+        let untouched = report.activity.programs.is_empty() && report.activity.hosts.is_empty();
+        if !untouched || !matches!(report.ending, Ending::Unloadable(_)) {
+            return Ok(report);
+        }
+        files::remove(artifact)?;
+        let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
+        let mut handle = run::start(sandbox, &self.compile(hook, &mut Logged)?, work)?;
+        handle.canceller = canceller;
+        handle.wait(client, &mut self.workers, supervisor)
+    }
+
+    /// The outputs and, for a failure, its message and status.
+    fn interpret(
+        &self,
+        ending: Ending,
+        grant: &Grant,
+        activity: &Activity,
+    ) -> (Vec<Entry>, Option<(String, i32)>) {
+        let explained = |said: &str| self.with_refusals(said, grant, activity);
+        let message = match ending {
+            Ending::Returned(Ok(outputs)) => return (outputs, None),
+            Ending::Returned(Err(failure)) => {
+                let message = explained(&failure.error_output);
+                return (failure.outputs, Some((message, failure.status_code)));
+            }
+            Ending::Failed(cause) => explained(&cause),
+            Ending::Unloadable(cause) => format!("failed to load the compiled hook: {cause}"),
+            Ending::Cancelled(why) => format!("{why}; the hook may have done a part of its work"),
+            Ending::Interrupted => "interrupted".into(),
+        };
+        (Vec::new(), Some((clipped(&message, 2 * MESSAGE_LIMIT), 1)))
     }
 
     /// A hook sees a refusal as a bare error, so we add what was refused and how to allow it.
-    fn with_refusals(&self, said: String, hook: &Hook, refusals: &[Refusal]) -> String {
-        let mut lines = vec![clipped(&said, MESSAGE_LIMIT)];
-        // Libraries look before they write. Allowing the write allows the look too.
-        let writes = refusals.iter().any(|refusal| !matches!(refusal, Refusal::Read(_)));
-        let telling =
-            refusals.iter().filter(|refusal| !writes || !matches!(refusal, Refusal::Read(_)));
+    fn with_refusals(&self, said: &str, grant: &Grant, activity: &Activity) -> String {
+        // A hook that only passes on its program's status got over whatever it was refused itself.
+        if said.is_empty() && !activity.programs.is_empty() {
+            return String::new();
+        }
+        // Libraries look before they write, and allowing the write allows the look too.
+        let is_look = |refusal: &Refusal| matches!(refusal, Refusal::Files(FileRefusal::Read(_)));
+        let only_looked = activity.refusals.iter().all(is_look);
+        let telling = activity.refusals.iter().filter(|refusal| only_looked || !is_look(refusal));
+        let mut lines = vec![clipped(said, MESSAGE_LIMIT)];
         for refusal in telling.take(REFUSALS_SHOWN) {
-            lines.push(match refusal.remedy(&hook.grant) {
-                Some(remedy) => {
-                    format!("refused: {refusal}. {}", self.setup.policy.advice(&remedy))
-                }
-                None => format!("refused: {refusal}"),
+            let advice = grant.remedy(refusal).map(|remedy| {
+                let table = format!("{}\n{}", table_line(&grant.group), remedy.line);
+                format!(". {}", self.setup.policy.advice(&table))
             });
+            lines.push(format!("refused: {refusal}{}", advice.unwrap_or_default()));
         }
         lines.retain(|line| !line.is_empty());
         lines.join("\n")

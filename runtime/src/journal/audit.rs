@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Journal;
 use crate::files;
-use crate::model::{DeploymentId, Digest};
-use crate::policy::Grant;
-use crate::supervise::Activity;
+use crate::model::{DeploymentId, Digest, Exec};
+use crate::policy::{Grant, SandboxSpec};
+use crate::run::Activity;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -22,10 +22,34 @@ pub struct Audit {
     pub digest: Option<Digest>,
     pub signer: Option<String>,
     pub grant: Option<Grant>,
+    /// The sandbox that the run was given. Its grant is also above, where readers expect it.
+    pub spec: Option<SandboxSpec>,
+    /// The walls that were not in force, each as a sentence.
+    pub missing_walls: Vec<String>,
+    /// What the run may have done or been refused without it showing here, each as a sentence.
+    pub unrecorded: Vec<String>,
     /// The hook's or the host's word on a failure.
     pub error: Option<String>,
     #[serde(flatten)]
     pub activity: Activity,
+}
+
+impl Audit {
+    pub fn of_run(spec: &SandboxSpec, activity: Activity) -> Self {
+        let mut missing_walls = spec.missing_walls.clone();
+        if activity.landlock_abi < spec.landlock_abi {
+            missing_walls.push("the kernel enforced only a part of Landlock".into());
+        }
+        let of_programs = match spec.grant.exec {
+            _ if activity.programs.is_empty() => None,
+            Exec::Host => Some("what its programs did is not recorded"),
+            _ => Some("the kernel's refusals of what its programs tried are not recorded"),
+        };
+        let of_lists = activity.is_partial.then_some("entries past the 32nd are not recorded");
+        let unrecorded = of_programs.into_iter().chain(of_lists).map(String::from).collect();
+        let (grant, spec) = (Some(spec.grant.clone()), Some(spec.clone()));
+        Self { grant, spec, missing_walls, unrecorded, activity, ..Self::default() }
+    }
 }
 
 impl Journal {

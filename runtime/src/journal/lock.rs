@@ -29,7 +29,7 @@ impl Journal {
             let pid =
                 fs::read_to_string(&holder).ok().and_then(|text| Pid::from_raw(text.parse().ok()?));
             ensure!(
-                !pid.is_some_and(tree::is_ancestor),
+                !tree::ancestors().any(|ancestor| Some(ancestor) == pid),
                 "a deployment cannot start a pass: it would wait for its own to end"
             );
             tracing::info!("waiting for another pass to end");

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::Journal;
 use crate::files;
 use crate::model::DeploymentId;
-use crate::supervise::Stream;
+use crate::run::Stream;
 use crate::text::{self, Gutter};
 
 /// At this size a log becomes `.log.1`, replacing the one before.

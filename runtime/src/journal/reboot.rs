@@ -33,7 +33,6 @@ impl Journal {
     }
 
     fn boot_id(&self) -> Option<String> {
-        let id = self.is_system.then(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id"));
-        Some(id?.ok()?.trim().into())
+        self.is_system.then(crate::confine::tree::boot_id).flatten()
     }
 }

@@ -23,7 +23,7 @@ pub fn main(paths: &Paths, group: &str) -> Result<ExitCode> {
     let pruned = deployments.and_then(|deployments| match (deployments, &setup.policy_error) {
         // Bad policy admits no deployment, so everything would look left over.
         (_, Some(error)) => anyhow::bail!("{error}"),
-        (Some(deployments), None) => Runner::new(&setup).prune(&hook, &deployments),
+        (Some(deployments), None) => Runner::new(&setup).prune(hook.into(), &deployments),
         (None, None) => Ok(()),
     });
     if let Err(error) = pruned {

@@ -8,10 +8,10 @@ use serde_json::Value;
 use tracing::Level;
 
 use crate::catalog::Hook;
-use crate::deploy::{Execution, Runner, Setup};
+use crate::deploy::{Execution, Logged, Runner, Setup};
 use crate::model::{Deployment, DeploymentId, Kind, json};
 use crate::paths::Paths;
-use crate::supervise::stop;
+use crate::run::{Stream, stop};
 use crate::text::Gutter;
 use crate::{log, say};
 
@@ -46,8 +46,10 @@ fn run(paths: &Paths, group: &str, deployment: &Deployment) -> Result<Execution>
     }
     let (setup, hook) = (Setup::unattended(paths), Hook::builtin_as_asked(group, paths)?);
     let mut gutter = Gutter::new(["", ""]);
-    let mut show = |stream, bytes: &[u8]| {
+    let mut show = |stream: Stream, bytes: &[u8]| {
         let _ = io::stderr().write_all(gutter.push(stream as usize, bytes).as_bytes());
     };
-    Ok(Runner::new(&setup).run(&hook, deployment, &mut show))
+    let mut runner = Runner::new(&setup);
+    let prepared = runner.prepare(hook.into(), &mut Logged)?;
+    runner.run(&prepared, deployment, &mut show)
 }

@@ -40,18 +40,9 @@ pub enum Limit {
 }
 
 impl Limit {
-    pub const ALL: [Self; 10] = [
-        Self::Timeout,
-        Self::Memory,
-        Self::Disk,
-        Self::Output,
-        Self::Files,
-        Self::Processes,
-        Self::Handles,
-        Self::ComponentSize,
-        Self::CompileTimeout,
-        Self::CompileMemory,
-    ];
+    /// The limits that `exec = "host"` lifts, and that people want to see.
+    pub const ON_A_RUN: [Self; 6] =
+        [Self::Timeout, Self::Memory, Self::Disk, Self::Output, Self::Files, Self::Processes];
 }
 
 impl Limits {
@@ -109,7 +100,7 @@ impl Limits {
 }
 
 /// A size in the largest binary unit that holds it exactly.
-pub fn size_text(bytes: u64) -> String {
+fn size_text(bytes: u64) -> String {
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
     let fits = units.into_iter().find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift);
     let (shift, unit) = fits.unwrap_or((0, "B"));

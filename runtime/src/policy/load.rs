@@ -1,78 +1,151 @@
 //! Reads `policy.toml`, then `policy.d/*.toml` in name order. A later key replaces an earlier one.
+//!
+//! A mistake inside a `[hook.GROUP]` table stops only that group. Any other mistake stops all of
+//! them, since it may hide a restriction.
 
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use toml::{Table, Value};
+use anyhow::{Context, Result, anyhow, bail};
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use toml::de::{DeTable, DeValue};
+use toml::{Spanned, Table, Value};
 
-use super::Policy;
+use super::{Policy, Rules};
 use crate::files;
+use crate::model::Group;
 use crate::paths::Paths;
+use crate::trust::{self, Writers};
+
+/// The keys that apply to the whole server.
+const SERVER_KEYS: [&str; 6] = [
+    "native_fallback",
+    "stacks",
+    "signal_hosts",
+    "trust_metadata",
+    "merge_config",
+    "reboot_command",
+];
 
 impl Policy {
     pub fn load(paths: &Paths) -> Result<Self> {
-        let mut merged = Table::new();
+        // The caller chose these two, and so trusts their owners.
+        let chosen = [Some(paths.root()), paths.named_policy()].into_iter().flatten();
+        let owners: Vec<u32> = chosen.flat_map(Path::metadata).map(|found| found.uid()).collect();
+        if paths.policy_dir().exists() {
+            // Whoever can write the directory can remove a file that restricts a group.
+            trust::open(&paths.policy_dir(), Writers::Operator(&owners))?;
+        }
+        let mut merged = Merged::default();
         for file in Self::files(paths)? {
-            let text = files::read_text(&file)?;
-            check_owner(&file, paths)?;
-            // Alone first, while an error still has a file and a line.
-            Self::parse(&text, &file)?;
-            merge(&mut merged, text.parse()?);
+            let opened = trust::open(&file, Writers::Operator(&owners))?;
+            merged.add(&files::text_of(opened, &file)?, &file)?;
         }
-        let mut policy: Self = merged.try_into()?;
-        policy.file = paths.policy();
-        for (group, rules) in &policy.hook {
-            let place = || format!("bad [hook.{group}] in {} or policy.d", policy.file.display());
-            rules.check(group).with_context(place)?;
-        }
-        Ok(policy)
+        merged.finish(paths.policy())
     }
 
     pub fn files(paths: &Paths) -> Result<Vec<PathBuf>> {
         let mut files = files::list(&paths.policy_dir())?;
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "toml"));
-        if paths.named_policy().is_some() || paths.policy().try_exists().unwrap_or(true) {
+        files.retain(|file| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            // Emacs's lock files start with `.#`, and macOS's copies of attributes with `._`.
+            name.ends_with(".toml") && !name.starts_with(".#") && !name.starts_with("._")
+        });
+        // A link that leads nowhere is an error, or its restrictions would silently be gone.
+        let found = paths.policy().symlink_metadata();
+        let is_absent = found.is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        if paths.named_policy().is_some() || !is_absent {
             files.insert(0, paths.policy());
         }
         Ok(files)
     }
 
-    /// One file's policy.
+    /// The policy in one file's text, with any mistake as an error.
     pub fn parse(text: &str, file: &Path) -> Result<Self> {
-        toml::from_str(text).map_err(|error| {
-            let before = text.as_bytes().iter().take(error.span().map_or(0, |span| span.start));
-            let line = 1 + before.filter(|byte| **byte == b'\n').count();
-            anyhow!("bad policy in {}, line {line}: {}", file.display(), error.message())
-        })
-    }
-}
-
-/// Whoever can write policy is root. A hook that is granted the directory must not become so.
-fn check_owner(file: &Path, paths: &Paths) -> Result<()> {
-    let (found, name) = (file.metadata()?, file.display());
-    ensure!(
-        found.mode() & 0o002 == 0,
-        "anyone can write {name}, so it cannot be policy; run: chmod o-w {name}"
-    );
-    // The caller chose these two, and so trusts their owners.
-    let chosen = [Some(paths.root()), paths.named_policy()].into_iter().flatten();
-    let mut trusted = chosen
-        .flat_map(Path::metadata)
-        .map(|found| found.uid())
-        .chain([0, rustix::process::geteuid().as_raw()]);
-    ensure!(
-        trusted.any(|uid| uid == found.uid()),
-        "{name} belongs to another user, so it cannot be policy; remove it, or give it to root"
-    );
-    Ok(())
-}
-
-fn merge(base: &mut Table, later: Table) {
-    for (key, value) in later {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Table(base)), Value::Table(later)) => merge(base, later),
-            (_, value) => _ = base.insert(key, value),
+        let mut merged = Merged::default();
+        merged.add(text, file)?;
+        if let Some((_, mistake)) = merged.bad_tables.pop_first() {
+            bail!(mistake);
         }
+        merged.finish(file.into())
     }
+}
+
+/// The files that have been read so far.
+#[derive(Default)]
+struct Merged {
+    server: Table,
+    tables: BTreeMap<Group, Table>,
+    /// The first mistake in each group's tables. No later file mends it.
+    bad_tables: BTreeMap<Group, String>,
+}
+
+impl Merged {
+    /// Checks a file by itself first, while a mistake still has a file and a line.
+    fn add(&mut self, text: &str, file: &Path) -> Result<()> {
+        let at = |offset: usize, message: &str| {
+            let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+            anyhow!("bad policy in {}, line {line}: {message}", file.display())
+        };
+        let located =
+            |error: toml::de::Error| at(error.span().map_or(0, |span| span.start), error.message());
+
+        let mut server = DeTable::parse(text).map_err(located)?;
+        let hooks = server.get_mut().remove("hook");
+        Policy::deserialize(server.clone().into_deserializer()).map_err(located)?;
+        self.server.extend(Table::deserialize(server.into_deserializer()).map_err(located)?);
+
+        let Some(hooks) = hooks else { return Ok(()) };
+        let start = hooks.span().start;
+        let DeValue::Table(hooks) = hooks.into_inner() else {
+            return Err(at(start, "`hook` must hold tables, such as [hook.script]"));
+        };
+        for (name, table) in hooks {
+            let start = name.span().start;
+            if let Some(key) = misplaced_key(&table) {
+                let message = format!("`{key}` is for the whole server; move it above every table");
+                return Err(at(key.span().start, &message));
+            }
+            // A table such as [hook."Acme::Tool"] is a mistake, but we know which group it is for.
+            let group = Group::from_metadata(name.get_ref());
+            let group = group.map_err(|error| at(start, &error.to_string()))?;
+            let checked =
+                name.get_ref().parse::<Group>().map_err(|why| at(start, &why.to_string()));
+            let checked = checked.and_then(|_| {
+                Rules::deserialize(table.clone().into_deserializer()).map_err(located)?;
+                Table::deserialize(table.into_deserializer()).map_err(located)
+            });
+            match checked {
+                Ok(table) => self.tables.entry(group).or_default().extend(table),
+                Err(error) => _ = self.bad_tables.entry(group).or_insert(error.to_string()),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self, file: PathBuf) -> Result<Policy> {
+        let mut policy = Policy::deserialize(Value::Table(self.server))?;
+        for (group, table) in self.tables {
+            let rules = Rules::deserialize(Value::Table(table)).map_err(anyhow::Error::from);
+            let rules = rules
+                .and_then(|rules| rules.check(&group).map(|()| rules))
+                .with_context(|| format!("bad [hook.{group}] in {} or policy.d", file.display()));
+            policy.tables.insert(group, rules.map_err(|error| format!("{error:#}")));
+        }
+        let bad_tables = self.bad_tables.into_iter();
+        policy.tables.extend(bad_tables.map(|(group, mistake)| (group, Err(mistake))));
+        policy.file = file;
+        Ok(policy)
+    }
+}
+
+/// TOML puts a key that is written below a table's header into that table. If it was meant to
+/// restrict the whole server, then no group may go on without it.
+fn misplaced_key<'a>(
+    table: &'a Spanned<DeValue<'a>>,
+) -> Option<&'a Spanned<toml::de::DeString<'a>>> {
+    table.get_ref().as_table()?.keys().find(|key| SERVER_KEYS.contains(&key.get_ref().as_ref()))
 }

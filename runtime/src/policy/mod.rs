@@ -1,31 +1,29 @@
 //! What the operator allows. Decisions only: nothing here acts on them.
 
-mod authority;
-mod grant;
 mod limits;
 mod load;
+mod machine;
 mod merging;
-mod origin;
-mod refusal;
 mod rules;
 mod source;
+mod spec;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 use url::Url;
 use wildmatch::WildMatch;
 
-pub use grant::{Grant, locations};
-pub use limits::{Limit, Limits, size_text};
+pub use limits::{Limit, Limits};
+pub use machine::{Machine, User};
 pub use merging::STOCK_TEMPLATES;
-pub use origin::{Origin, is_loopback, is_public};
-pub use refusal::Refusal;
-pub use rules::{Accept, OnInterrupt, PolicyPath, Rules};
-pub use source::Source;
+pub use rules::{Accept, Grant, OnInterrupt, OnWithdraw, PolicyPath, Rules};
+pub use source::{Provider, Source};
+pub use spec::{GET_LANDLOCK, Identity, SandboxSpec, SpecRefusal, landlock_abi, spec};
 
+use crate::capability::list_line;
 use crate::model::{Deployment, Group};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -39,7 +37,9 @@ pub struct Policy {
     /// Whether `os-apply-config` and `Heat::Ungrouped` configs reach root's templates.
     pub merge_config: Option<bool>,
     pub reboot_command: Option<String>,
-    pub hook: BTreeMap<Group, Rules>,
+    /// Each group's table, or the mistake in it.
+    #[serde(skip)]
+    tables: BTreeMap<Group, Result<Rules, String>>,
     /// The main file, for messages.
     #[serde(skip)]
     pub file: PathBuf,
@@ -48,6 +48,23 @@ pub struct Policy {
 impl Policy {
     pub fn native_fallback(&self) -> bool {
         self.native_fallback.unwrap_or(true)
+    }
+
+    /// A group's table. A bad one is an error, so that no caller can take it for an absent one,
+    /// which may mean wider rights.
+    pub fn table(&self, group: &Group) -> Result<Option<&Rules>> {
+        let table = self.tables.get(group).map(Result::as_ref).transpose();
+        table.map_err(|mistake| anyhow!("{mistake}"))
+    }
+
+    /// The groups that have a table, good or bad.
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.tables.keys()
+    }
+
+    /// The mistake in each bad table.
+    pub fn mistakes(&self) -> impl Iterator<Item = &str> {
+        self.tables.values().filter_map(|table| table.as_ref().err().map(String::as_str))
     }
 
     /// A refusal's last lines: what to write, and where.
@@ -84,22 +101,11 @@ impl Policy {
     }
 }
 
-/// A line of TOML for a list with one more item. It is whole, since a later list replaces an earlier.
-pub fn list_line(key: &str, items: &[impl ToString], extra: &str) -> String {
-    let items = items.iter().map(ToString::to_string).chain([extra.to_owned()]);
-    toml_line(key, items)
-}
-
-pub fn toml_line(key: &str, items: impl IntoIterator<Item = String>) -> String {
-    // JSON's strings are TOML's, and stay on one line.
-    let quoted = items.into_iter().map(|item| serde_json::Value::from(item).to_string());
-    format!("{key} = [{}]", quoted.collect::<Vec<String>>().join(", "))
-}
-
 /// The header of a group's table.
 pub fn table_line(group: &Group) -> String {
-    match group.as_str().is_ascii() {
-        true => format!("[hook.{group}]"),
-        false => format!("[hook.\"{group}\"]"),
+    if group.as_str().is_ascii() {
+        format!("[hook.{group}]")
+    } else {
+        format!("[hook.\"{group}\"]")
     }
 }

@@ -1,12 +1,17 @@
-//! One `[hook.GROUP]` table, as written.
+//! One `[hook.GROUP]` table: as it is written, and as the grant that it amounts to.
 
+use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::limits::{Size, Time};
-use super::{Origin, Source};
+use super::{Limits, Source, table_line};
+use crate::capability::environment::Variables;
+use crate::capability::files::Files;
+use crate::capability::http::Origins;
+use crate::capability::{Capability, Refusal, Remedy};
 use crate::model::{Digest, Exec, Group};
 use crate::paths::{self, Paths};
 
@@ -22,12 +27,13 @@ pub struct Rules {
     pub read: Vec<PolicyPath>,
     pub write: Vec<PolicyPath>,
     pub exec: Exec,
-    pub http: Vec<Origin>,
-    pub env: Vec<String>,
+    pub http: Origins,
+    pub env: Variables,
     pub user: Option<String>,
     pub signal_credentials: Option<bool>,
     pub reboot: bool,
     pub on_interrupt: OnInterrupt,
+    pub on_withdraw: Option<OnWithdraw>,
 
     pub timeout: Option<Time>,
     pub memory: Option<Size>,
@@ -39,6 +45,21 @@ pub struct Rules {
     pub component_size: Option<Size>,
     pub compile_timeout: Option<Time>,
     pub compile_memory: Option<Size>,
+}
+
+/// All that one hook may do, beyond using its config dir, with paths resolved and defaults filled in.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Grant {
+    pub group: Group,
+    #[serde(flatten)]
+    pub files: Files,
+    pub exec: Exec,
+    pub http: Origins,
+    pub env: Variables,
+    pub user: Option<String>,
+    pub signal_credentials: bool,
+    pub reboot: bool,
+    pub limits: Limits,
 }
 
 /// Which components a template may bring.
@@ -57,6 +78,14 @@ pub enum OnInterrupt {
     Fail,
     Rerun,
     Ignore,
+}
+
+/// What becomes of a running deployment that Heat stops listing.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnWithdraw {
+    Cancel,
+    Finish,
 }
 
 impl Rules {
@@ -88,6 +117,66 @@ impl Rules {
         );
         Ok(())
     }
+
+    /// Adds the capabilities of `more`. Its `exec` wins, unless that is none.
+    pub fn extend(&mut self, more: Self) {
+        self.read.extend(more.read);
+        self.write.extend(more.write);
+        self.http.0.extend(more.http.0);
+        self.env.0.extend(more.env.0);
+        if more.exec != Exec::None {
+            self.exec = more.exec;
+        }
+    }
+}
+
+impl Grant {
+    pub fn new(group: &Group, rules: &Rules, paths: &Paths) -> Self {
+        let resolve = |list: &[PolicyPath]| {
+            let mut resolved: Vec<PathBuf> = Vec::new();
+            for path in list.iter().map(|path| path.resolve(paths)) {
+                if !resolved.contains(&path) {
+                    resolved.push(path);
+                }
+            }
+            resolved
+        };
+        Self {
+            group: group.clone(),
+            files: Files { read: resolve(&rules.read), write: resolve(&rules.write) },
+            exec: rules.exec,
+            http: rules.http.clone(),
+            env: rules.env.clone(),
+            user: rules.user.clone(),
+            signal_credentials: rules.signal_credentials.unwrap_or(rules.exec == Exec::Host),
+            reboot: rules.reboot,
+            limits: Limits::new(rules),
+        }
+    }
+
+    pub(super) fn capabilities(&self) -> [&dyn Capability; 4] {
+        [&self.exec, &self.files, &self.http, &self.env]
+    }
+
+    /// What would allow something that this grant refused, if anything can.
+    pub fn remedy(&self, refusal: &Refusal) -> Option<Remedy> {
+        match refusal {
+            Refusal::Files(refusal) => refusal.remedy(&self.files),
+            Refusal::Programs(refusal) => Some(refusal.remedy(&self.group)),
+            Refusal::Http(refusal) => Some(refusal.remedy(&self.http)),
+        }
+    }
+
+    /// Why whoever can deploy to this group is in effect root, if they are.
+    pub fn amounts_to_root(&self, paths: &Paths) -> Option<String> {
+        self.capabilities().iter().find_map(|capability| capability.amounts_to_root(paths))
+    }
+
+    /// The table that grants these capabilities.
+    pub fn to_toml(&self, paths: &Paths) -> String {
+        let lines = self.capabilities().map(|capability| capability.policy_lines(paths));
+        [vec![table_line(&self.group)], lines.concat()].concat().join("\n")
+    }
 }
 
 /// An absolute path, or one that starts with `{root}` and moves with `--root`.
@@ -114,8 +203,16 @@ impl TryFrom<String> for PolicyPath {
     }
 }
 
-impl std::fmt::Display for PolicyPath {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl TryFrom<&Path> for PolicyPath {
+    type Error = anyhow::Error;
+
+    fn try_from(path: &Path) -> Result<Self> {
+        path.to_string_lossy().into_owned().try_into()
+    }
+}
+
+impl Display for PolicyPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }

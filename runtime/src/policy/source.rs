@@ -1,12 +1,16 @@
+//! Where a group's hook comes from: as policy names it, and as it was found.
+
 use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use url::Url;
 
-use super::origin::is_loopback;
-use super::rules::PolicyPath;
+use super::{PolicyPath, Rules};
+use crate::capability::http::is_loopback;
+use crate::model::Exec;
 
 /// Where a group's component comes from.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -93,6 +97,44 @@ impl Display for Source {
             Self::Native => f.write_str("native"),
             Self::File(path) => path.fmt(f),
             Self::Web(url) | Self::Registry(url) => f.write_str(&url[..url::Position::AfterPath]),
+        }
+    }
+}
+
+/// The hook that was found for a group.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Provider {
+    Builtin(String),
+    /// An executable, run through the shim.
+    Native(PathBuf),
+    Component(Source),
+    /// The group `wasm`, in which each template brings its own.
+    Template,
+}
+
+impl Provider {
+    /// The rules for this hook, given its group's table if it has one.
+    pub fn rules(&self, table: Option<&Rules>) -> Rules {
+        // Whoever installed a native hook opted in, so without a table it runs as it always did.
+        let exec = if self.native_hook().is_some() { Exec::Host } else { Exec::None };
+        table.cloned().unwrap_or(Rules { exec, ..Rules::default() })
+    }
+
+    pub fn native_hook(&self) -> Option<&Path> {
+        match self {
+            Self::Native(path) => Some(path),
+            _ => None,
+        }
+    }
+}
+
+impl Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Builtin(name) => write!(f, "builtin:{name}"),
+            Self::Native(path) => write!(f, "native:{}", path.display()),
+            Self::Component(source) => source.fmt(f),
+            Self::Template => f.write_str("the template"),
         }
     }
 }

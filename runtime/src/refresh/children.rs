@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use crate::confine::tree;
-use crate::render::explain_launch;
-use crate::supervise::stop;
+use crate::run::stop;
+use crate::sandbox::explain_launch;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -62,7 +62,7 @@ impl Children {
                 let child = self.command("bash").arg(path).spawn();
                 child.context("it has no `#!` line, and bash did not start")?
             }
-            child => child.map_err(explain_launch)?,
+            child => child.map_err(|error| anyhow::anyhow!(explain_launch(&error)))?,
         };
         self.wait(child).map(drop)
     }

@@ -18,7 +18,7 @@ pub use templates::{adopt_settings, render_merged};
 
 use crate::deploy::{Flow, Setup};
 use crate::paths::{self, Paths};
-use crate::supervise::stop;
+use crate::run::stop;
 use crate::text::clipped;
 use children::Children;
 use parts::Part;

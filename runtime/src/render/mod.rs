@@ -13,7 +13,6 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 pub use output::Output;
-pub use template::explain_launch;
 
 use crate::files;
 use control::Control;

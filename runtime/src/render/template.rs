@@ -1,6 +1,5 @@
 //! One template: mustache, or a program that prints the content.
 
-use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::Command;
 
@@ -10,6 +9,7 @@ use serde_json::Value;
 use super::mustache;
 use crate::files;
 use crate::model::json;
+use crate::sandbox::explain_launch;
 use crate::text::clipped;
 
 pub fn render(source: &Path, metadata: &Value) -> Result<String> {
@@ -29,19 +29,8 @@ fn partial(name: &str) -> Result<String> {
 
 fn run(program: &Path, metadata: &Value) -> Result<String> {
     let ran = Command::new(program).stdin(files::input_from(json::spaced(metadata))?).output();
-    let ran = ran.map_err(explain_launch)?;
+    let ran = ran.map_err(|error| anyhow!(explain_launch(&error)))?;
     let said = clipped(String::from_utf8_lossy(&ran.stderr).trim(), 4000);
     ensure!(ran.status.success(), "config script failed ({})\n{said}", ran.status);
     String::from_utf8(ran.stdout).context("what it printed is not UTF-8")
-}
-
-/// Why a script that exists did not start. The kernel's own words would mislead.
-pub fn explain_launch(error: io::Error) -> anyhow::Error {
-    match (error.kind(), error.raw_os_error()) {
-        (ErrorKind::NotFound, _) => {
-            anyhow!("the interpreter on its `#!` line is not installed, or that line ends in CRLF")
-        }
-        (_, Some(libc::ENOEXEC)) => anyhow!("it is executable, but does not start with `#!`"),
-        _ => error.into(),
-    }
 }

@@ -20,8 +20,8 @@ use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
 use super::protocol::{Mount, Request};
 use super::{State, tell};
+use crate::capability::files::Refusal;
 use crate::paths::normalized;
-use crate::policy::Refusal;
 
 /// The version under which wasmtime links WASI. A test of refusals fails if it moves on.
 const WASI: &str = "0.2.12";

@@ -6,11 +6,9 @@ use wasmtime_wasi_http::{
     Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
 };
 
-use super::protocol::{HttpError, HttpReply, HttpRequest, Request};
 use super::{State, ask};
-
-/// The largest body, either way.
-pub const BODY_LIMIT: usize = 16 << 20;
+use crate::capability::Request;
+use crate::capability::http::{BODY_LIMIT, Error as HttpError, Reply, Request as HttpRequest};
 
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
@@ -61,9 +59,9 @@ async fn relay(
         timeout_ms: timeout.map(|timeout| timeout.as_millis() as u64),
     });
 
-    let reply: Result<HttpReply, HttpError> = ask(&request).map_err(internal)?;
+    let reply: Result<Reply, HttpError> = ask(request).map_err(internal)?;
     let reply = reply.map_err(|error| match error {
-        HttpError::Denied => Error::HttpRequestDenied,
+        HttpError::Denied(_) => Error::HttpRequestDenied,
         HttpError::Dns => Error::DnsError { rcode: None, info_code: None },
         HttpError::Connect => Error::ConnectionRefused,
         HttpError::Tls => Error::TlsCertificateError,

@@ -5,11 +5,11 @@
 
 mod engine;
 mod filesystem;
+mod fork_server;
 mod http;
 mod link;
 mod memory;
 mod modes;
-pub mod nursery;
 mod process;
 pub mod protocol;
 mod run;
@@ -24,10 +24,10 @@ use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 pub use engine::engine_id;
-pub use http::BODY_LIMIT;
 pub use link::{INTERFACE_VERSION, wit};
 use protocol::{Ending, Request};
 
+use crate::capability;
 use crate::confine::{self, Wall};
 
 /// What the host's functions see while a hook runs.
@@ -52,9 +52,9 @@ pub fn run() -> anyhow::Result<()> {
     run::main(|| Ok(())).map_err(export)
 }
 
-/// Becomes many run workers.
-pub fn run_many() -> anyhow::Result<()> {
-    run::main(nursery::multiply).map_err(export)
+/// Becomes a run worker for each request of the pass.
+pub fn fork_server() -> anyhow::Result<()> {
+    run::main(fork_server::serve).map_err(export)
 }
 
 /// The compile worker. It runs no guest code, and writes the machine code to stdout.
@@ -83,8 +83,8 @@ fn tell(request: &Request) -> Result<()> {
     protocol::send(&mut pass()?, request).map_err(import)
 }
 
-fn ask<T: DeserializeOwned>(request: &Request) -> Result<T> {
-    tell(request)?;
+fn ask<T: DeserializeOwned>(request: capability::Request) -> Result<T> {
+    tell(&Request::Use(request))?;
     listen()
 }
 

@@ -8,7 +8,8 @@ use wasmtime::Result;
 use super::link::bindings::heatshield::hook::files::Host;
 use super::protocol::{Mount, Request};
 use super::{State, ask, tell};
-use crate::policy::Refusal;
+use crate::capability;
+use crate::capability::files::{Refusal, SetMode};
 
 /// The directories that the hook may write.
 pub struct Writable(Vec<(PathBuf, Dir)>);
@@ -29,7 +30,7 @@ impl Writable {
 
 impl Host for State {
     fn set_mode(&mut self, path: String, mode: u32) -> Result<Result<(), String>> {
-        ask(&Request::SetMode { path, mode })
+        ask(capability::Request::SetMode(SetMode { path, mode }))
     }
 
     fn create(&mut self, path: String, mode: u32) -> Result<Result<(), String>> {

@@ -3,16 +3,26 @@
 //! A message is a 32-bit length and that many bytes of postcard. Both ends are the same binary,
 //! so the format is not versioned. The pass treats all that a worker says as untrusted.
 
-use std::io::{Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::wit;
+use crate::capability::{self, files};
 use crate::confine::Wall;
-use crate::policy::{Limit, Refusal};
+use crate::policy::Limit;
+
+/// Room for a process's three standard streams.
+const FD_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
 /// The largest message from a worker: outputs, a program's stdin or a request's body.
 pub const REQUEST_LIMIT: usize = 64 << 20;
@@ -47,20 +57,12 @@ pub enum Call {
 /// From a worker to the pass.
 #[derive(Debug, Deserialize, Serialize)]
 pub enum Request {
-    /// Answered with `Result<wit::Finished, wit::RunError>`.
-    Run {
-        command: wit::Command,
-        tee: bool,
-    },
-    /// Answered with `Result<(), String>`.
-    SetMode {
-        path: String,
-        mode: u32,
-    },
-    /// Answered with `Result<HttpReply, HttpError>`.
-    Http(HttpRequest),
-    /// For the record; not answered.
-    Refused(Refusal),
+    /// The only kind that is answered.
+    Use(capability::Request),
+    /// Wasmtime refused this, and the audit record should say so.
+    Refused(files::Refusal),
+    /// The kernel enforced less of Landlock than the job asked for.
+    PartlyConfined,
     Done(Ending),
 }
 
@@ -71,32 +73,6 @@ pub enum Ending {
     /// The compiled code is damaged, and compiling again may help.
     Unloadable(String),
     Failed(String),
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-pub struct HttpRequest {
-    pub method: String,
-    pub url: String,
-    pub headers: Vec<(String, Vec<u8>)>,
-    pub body: Vec<u8>,
-    pub timeout_ms: Option<u64>,
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-pub struct HttpReply {
-    pub status: u16,
-    pub headers: Vec<(String, Vec<u8>)>,
-    pub body: Vec<u8>,
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-pub enum HttpError {
-    Denied,
-    Dns,
-    Connect,
-    Tls,
-    Timeout,
-    Other(String),
 }
 
 pub fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
@@ -140,4 +116,24 @@ pub fn take_request(arrived: &mut Vec<u8>) -> Result<Option<Request>> {
     let request = postcard::from_bytes(message).context("the worker sent a malformed message")?;
     arrived.drain(..4 + length);
     Ok(Some(request))
+}
+
+/// Passes up to three descriptors over a socket, as a message of one byte.
+pub fn send_fds(socket: impl AsFd, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); FD_SPACE];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    attached.push(SendAncillaryMessage::ScmRights(fds));
+    sendmsg(socket, &[IoSlice::new(b"+")], &mut attached, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+pub fn receive_fds<const N: usize>(socket: impl AsFd) -> io::Result<[OwnedFd; N]> {
+    let mut space = [MaybeUninit::uninit(); FD_SPACE];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
+    let fds: Vec<OwnedFd> = match attached.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(fds)) => fds.collect(),
+        _ => Vec::new(),
+    };
+    fds.try_into().map_err(|_| io::ErrorKind::UnexpectedEof.into())
 }

@@ -12,7 +12,7 @@ use wasmtime_wasi::{I32Exit, WasiCtx};
 use super::link::bindings::exports::heatshield::hook::{handler, pruner};
 use super::protocol::{Call, Ending, Job, REQUEST_LIMIT, Request};
 use super::{State, engine, filesystem, http, import, link, listen, memory, modes, tell, wit};
-use crate::confine;
+use crate::confine::{self, Enforced};
 use crate::policy::Limit;
 
 /// `when_ready` is called once all that does not depend on the job is done.
@@ -29,7 +29,9 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     store.limiter(|state| &mut state.memory);
     store.set_hostcall_fuel(REQUEST_LIMIT);
     job.wall.read.push(job.artifact.clone());
-    confine::worker(&job.wall).map_err(import)?;
+    if confine::worker(&job.wall).map_err(import)? == Enforced::InPart {
+        tell(&Request::PartlyConfined)?;
+    }
 
     // By its descriptor, since the cache's directory is closed to the worker's user.
     let path = format!("/proc/self/fd/{}", artifact.as_raw_fd());

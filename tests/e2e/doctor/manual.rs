@@ -103,7 +103,8 @@ fn sample_policies_load() {
             .replace_all(&text, format!("sha256 = {:?}", "0".repeat(64)));
         let node = Node::with_policy(&text);
         let loaded = Policy::load(&Paths::new(Some(node.root().into()), None).unwrap());
-        loaded.map(drop).map_err(|error| format!("{file:?}: {error:#}"))
+        let policy = loaded.map_err(|error| format!("{file:?}: {error:#}"))?;
+        policy.mistakes().try_for_each(|mistake| Err(format!("{file:?}: {mistake}")))
     };
     assert_all_pass(samples.into_iter().map(load).collect());
 }

@@ -258,21 +258,26 @@ fn a_manifest_asks_and_only_policy_grants() {
 
 #[test]
 fn bad_policy_runs_nothing_and_heat_is_told() {
-    for (policy, mode, reason) in [
-        ("[hook.script]\nexec = 'host'\ntimeuot = '1m'", 0o644, "line 3: unknown field `timeuot`"),
-        ("[hook.wasm]\naccept = 'any'\nexec = 'host'", 0o644, "would make every template root"),
-        ("[hook.wasm]\naccept = 'signed'", 0o644, "needs `keys`"),
-        ("[hook.a]\nsource = 'https://hooks.example.org/a.wasm'", 0o644, "needs `sha256`"),
-        (HOST_SCRIPTS, 0o666, "anyone can write"),
+    for (group, policy, mode, reason) in [
+        ("a", "[hook.a]\nexec = 'host'\ntimeuot = '1m'", 0o644, "line 3: unknown field `timeuot`"),
+        (
+            "wasm",
+            "[hook.wasm]\naccept = 'any'\nexec = 'host'",
+            0o644,
+            "would make every template root",
+        ),
+        ("wasm", "[hook.wasm]\naccept = 'signed'", 0o644, "needs `keys`"),
+        ("a", "[hook.a]\nsource = 'https://hooks.example.org/a.wasm'", 0o644, "needs `sha256`"),
+        ("a", HOST_SCRIPTS, 0o666, "anyone can write"),
     ] {
         let node = Node::with_policy(policy);
         fs::set_permissions(node.path("etc/heatshield/policy.toml"), Permissions::from_mode(mode))
             .unwrap();
         node.write_program(
-            "var/lib/heat-config/hooks/native",
+            &format!("var/lib/heat-config/hooks/{group}"),
             &format!("#!/bin/sh\ntouch {}", node.at("ran")),
         );
-        let (heat, native) = (MockHeat::serving(&node), deployment("native", ""));
+        let (heat, native) = (MockHeat::serving(&node), deployment(group, ""));
         heat.list(&[&native]);
         node.run(&["agent", "--once"]);
         assert_contains(heat.result_of(&native)["deploy_stderr"].as_str().unwrap(), reason);

@@ -1,12 +1,13 @@
 //! The flags that add to policy's grant for one `hook run`.
 
-use std::path::{self, Path, PathBuf};
+use std::path::{self, PathBuf};
 
 use anyhow::Result;
 
+use crate::capability::environment::Variables;
+use crate::capability::http::{Origin, Origins};
 use crate::model::{Exec, Group, Manifest};
-use crate::paths::{Paths, normalized};
-use crate::policy::{Grant, Origin, Policy, Refusal};
+use crate::policy::{Machine, Policy, PolicyPath, Rules};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Grants for this run, on top of policy")]
@@ -41,52 +42,34 @@ fn origin(text: &str) -> Result<Origin> {
 }
 
 impl Allowed {
-    pub fn grant(
+    /// The group's table in policy, with what the flags add.
+    pub fn table(
         self,
         group: &Group,
         manifest: &Manifest,
         policy: &Policy,
-        paths: &Paths,
-    ) -> Result<Grant> {
-        let nothing = Manifest::default();
-        let asked = if self.allow_manifest { manifest } else { &nothing };
-        let asked = Grant::asked_by(group, asked, paths)?;
-
-        // Default limits depend on `exec`, so it is settled first.
-        let mut rules = policy.hook.get(group).cloned().unwrap_or_default();
-        rules.exec = match (self.allow_exec.as_deref(), asked.exec) {
-            (Some("host"), _) => Exec::Host,
-            (Some(_), _) => Exec::Confined,
-            (None, Exec::None) => rules.exec,
-            (None, exec) => exec,
-        };
-        let mut grant = Grant::new(group, &rules, paths);
-        grant.read.extend([asked.read, absolute(&self.allow_read)?].concat());
-        grant.write.extend([asked.write, absolute(&self.allow_write)?].concat());
-        grant.http.extend([asked.http, self.allow_http].concat());
-        grant.env.extend([asked.env, self.allow_env].concat());
-        Ok(grant)
+        machine: &Machine,
+    ) -> Result<Rules> {
+        let mut rules = policy.table(group)?.cloned().unwrap_or_default();
+        if self.allow_manifest {
+            rules.extend(Rules::asked_by(group, manifest, machine)?);
+        }
+        rules.extend(Rules {
+            read: absolute(&self.allow_read)?,
+            write: absolute(&self.allow_write)?,
+            http: Origins(self.allow_http),
+            env: Variables(self.allow_env),
+            exec: match self.allow_exec.as_deref() {
+                Some("host") => Exec::Host,
+                Some(_) => Exec::Confined,
+                None => Exec::None,
+            },
+            ..Rules::default()
+        });
+        Ok(rules)
     }
 }
 
-fn absolute(list: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    list.iter().map(|path| Ok(normalized(&path::absolute(path)?))).collect()
-}
-
-/// The flag that would allow what was refused, if any can.
-pub fn flag_for(refusal: &Refusal) -> Option<String> {
-    let (flag, value) = match refusal {
-        Refusal::Read(path) => ("read", path.as_str()),
-        Refusal::Write(path) => ("write", Path::new(path).parent()?.to_str()?),
-        Refusal::WriteDir(path) => ("write", path.as_str()),
-        Refusal::Http(origin) => ("http", origin.as_str()),
-        Refusal::Exec(_) => ("exec", "confined"),
-        Refusal::Escape(_) | Refusal::Symlink(_) => return None,
-    };
-    // The hook chose the value, and a person will paste it into a shell.
-    let plain = value.chars().all(|c| c.is_alphanumeric() || "/:._-".contains(c));
-    Some(match plain {
-        true => format!("--allow-{flag} {value}"),
-        false => format!("--allow-{flag} '{}'", value.replace('\'', r"'\''")),
-    })
+fn absolute(list: &[PathBuf]) -> Result<Vec<PolicyPath>> {
+    list.iter().map(|path| path::absolute(path)?.as_path().try_into()).collect()
 }

@@ -24,7 +24,6 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     use super::subject::Subject;
     use crate::catalog::Component;
     use crate::deploy::{Runner, Setup};
-    use crate::policy::Grant;
     use crate::{author, files, say, text};
 
     let project = Project::open(&args.dir)?;
@@ -43,9 +42,9 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         component.manifest.prune
     );
     // Compiling checks every type against the host's, and spares `hook run` the wait.
-    let rules = setup.policy.hook.get(&project.group).cloned().unwrap_or_default();
+    let table = setup.policy.table(&project.group)?;
     let file = project.component();
-    let hook = Subject::built(&file, component)?.granted(Grant::new(&project.group, &rules, paths));
+    let hook = Subject::built(&file, component)?.into_hook(&project.group, table, paths);
     Runner::new(&setup).compile(&hook, &mut progress)?;
     drop(progress);
 

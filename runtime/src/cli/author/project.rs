@@ -52,7 +52,8 @@ impl Project {
                 let keys = || Vec::from_iter(known.keys().map(String::as_str)).join(", ");
                 ensure!(known.contains_key(key), "unknown key `{key}`; the keys are {}", keys());
             }
-            crate::policy::Grant::asked_by(&self.group, &manifest, paths).map(drop)
+            let machine = crate::sandbox::observe_machine(paths);
+            crate::policy::Rules::asked_by(&self.group, &manifest, &machine).map(drop)
         };
         check().with_context(|| format!("bad {}", self.dir.join(MANIFEST).display()))
     }

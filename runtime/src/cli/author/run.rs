@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::allow::{Allowed, flag_for};
+use super::allow::Allowed;
 use super::inspect::size;
 use super::interface::Interface;
 use super::progress::{Progress, note};
@@ -13,10 +14,13 @@ use super::subject::Subject;
 use super::work::Work;
 use crate::catalog::{Hook, builtin};
 use crate::cli::console::Console;
+use crate::cli::table;
 use crate::deploy::{Execution, Observer, Report, Runner, Setup, Status};
 use crate::model::Deployment;
 use crate::paths::Paths;
-use crate::policy::Limit;
+use crate::policy::{Grant, Limit, table_line};
+use crate::run::Stream;
+use crate::sandbox::observe_machine;
 use crate::{say, text};
 
 /// Run a hook once in the production sandbox, with no Heat; it never signals
@@ -30,7 +34,7 @@ pub struct Args {
     /// A component, a hook's directory, or builtin:NAME [default: .]
     component: Option<PathBuf>,
 
-    /// Print a list of one {id, name, group, status, signal}, as `apply` does
+    /// Print a list of one {id, name, group, status, signal}, as `apply` does, with its `spec`
     #[arg(long)]
     json: bool,
 
@@ -51,29 +55,34 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let listed = usize::from(recorded.is_some());
     let subject = Subject::find(&args.component.unwrap_or_else(|| implied(recorded.as_ref())))?;
     let (deployment, group) = args.work.deployment(recorded, &subject.name())?;
-    let grant = args.allowed.grant(&group, &subject.component.manifest, &setup.policy, paths)?;
-    let hook = subject.granted(grant);
+    let (manifest, machine) = (&subject.component.manifest, observe_machine(paths));
+    let rules = args.allowed.table(&group, manifest, &setup.policy, &machine)?;
+    let hook = Rc::new(subject.into_hook(&group, Some(&rules), paths));
     let limits = &hook.grant.limits;
     let fits = hook.component.bytes.len() as u64 <= limits.component_size;
     ensure!(fits, limits.breach(Limit::ComponentSize, &group));
 
     let mut runner = Runner::new(&setup);
-    runner.compile(&hook, &mut Progress::new())?;
+    let prepared = runner.prepare(hook.clone(), &mut Progress::new())?;
     if args.prune {
-        return prune(&mut runner, &hook, &[deployment][..listed]);
+        return prune(&mut runner, hook, &[deployment][..listed]);
     }
 
     let mut console = Console::new(args.json);
     console.started(&deployment);
-    let execution =
-        runner.run(&hook, &deployment, &mut |stream, bytes| console.output(stream, bytes));
-    let observed = observations(&execution, &hook);
-    console.finished(Report::of(&deployment, execution.outcome, &execution.message));
+    let mut show = |stream: Stream, bytes: &[u8]| console.output(stream, bytes);
+    let execution = runner.run(&prepared, &deployment, &mut show);
+    let execution = execution.unwrap_or_else(|error| Execution::refused(&deployment, &error));
+    let observed = observations(&execution, &prepared.spec.grant);
+    let report = Report::of(&deployment, execution.outcome, &execution.message);
+    console.finished(Report { spec: Some(prepared.spec.clone()), ..report });
     if args.json {
         console.print_summary()?;
         observed.iter().for_each(|line| note(line));
     } else {
         observed.iter().for_each(|line| say!("  {}", text::indented(line, "    ")));
+        say!("\nIts sandbox:");
+        table::print_spec(&prepared.spec);
     }
     Ok(u8::from(console.count(Status::Failed) > 0).into())
 }
@@ -88,7 +97,7 @@ fn implied(recorded: Option<&Value>) -> PathBuf {
     }
 }
 
-fn prune(runner: &mut Runner<'_>, hook: &Hook, current: &[Deployment]) -> Result<ExitCode> {
+fn prune(runner: &mut Runner<'_>, hook: Rc<Hook>, current: &[Deployment]) -> Result<ExitCode> {
     ensure!(
         hook.component.manifest.prune && Interface::of(&hook.component.bytes)?.prunes(),
         "this hook does not clean up: its manifest lacks prune = true"
@@ -103,18 +112,24 @@ fn prune(runner: &mut Runner<'_>, hook: &Hook, current: &[Deployment]) -> Result
 }
 
 /// Each refusal, even one that the hook got over, then what the run cost.
-fn observations(execution: &Execution, hook: &Hook) -> Vec<String> {
+fn observations(execution: &Execution, grant: &Grant) -> Vec<String> {
     let audit = &execution.audit;
     let mut lines = Vec::new();
     for refusal in &audit.activity.refusals {
         // A failure's message has told of the first few.
-        let refused = format!("refused: {refusal}");
+        let (refused, remedy) = (format!("refused: {refusal}"), grant.remedy(refusal));
         if !execution.message.contains(&refused) {
-            let policy = refusal.remedy(&hook.grant).map(|lines| format!(". In policy:\n{lines}"));
+            let header = table_line(&grant.group);
+            let policy = remedy.as_ref().map(|one| format!(". In policy:\n{header}\n{}", one.line));
             lines.push(refused + &policy.unwrap_or_default());
         }
-        lines.extend(flag_for(refusal).map(|flag| format!("to allow it for one run, add {flag}")));
+        lines.extend(remedy.map(|remedy| {
+            // The hook chose the value, and a person will paste it into a shell.
+            let value = text::shell_quoted(&remedy.value);
+            format!("to allow it for one run, add --allow-{} {value}", remedy.key)
+        }));
     }
+    lines.extend(audit.unrecorded.iter().cloned());
     let memory = size(audit.activity.peak_memory);
     lines.push(format!("time {} ms, peak memory {memory}", audit.duration_ms));
     lines

@@ -6,9 +6,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::progress::note;
 use super::project::Project;
-use crate::catalog::{Component, Hook, Provider, builtin};
+use crate::catalog::{Component, Hook, builtin};
 use crate::files;
-use crate::policy::Grant;
+use crate::model::Group;
+use crate::paths::Paths;
+use crate::policy::{Provider, Rules};
 
 /// Far above what policy allows by default, which is for `hook run` to enforce.
 const SIZE_LIMIT: u64 = 1 << 30;
@@ -34,7 +36,7 @@ impl Subject {
 
     pub fn built(file: &Path, component: Component) -> Result<Self> {
         let source = path::absolute(file)?.to_string_lossy().parse()?;
-        let provider = Provider::Component { source, stamp: None };
+        let provider = Provider::Component(source);
         Ok(Self { file: Some(file.into()), component, provider })
     }
 
@@ -47,8 +49,8 @@ impl Subject {
         }
     }
 
-    pub fn granted(self, grant: Grant) -> Hook {
-        Hook { provider: self.provider, component: self.component, signer: None, grant }
+    pub fn into_hook(self, group: &Group, table: Option<&Rules>, paths: &Paths) -> Hook {
+        Hook::new(group, table, self.provider, self.component, paths)
     }
 }
 

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Finding, machine};
-use crate::catalog::{Catalog, Hook, Provider, signature};
-use crate::confine::{self, User};
+use super::Finding;
+use crate::catalog::{Catalog, Hook, signature};
 use crate::files;
 use crate::http::Client;
-use crate::model::{Exec, Group};
+use crate::model::{Exec, Group, Manifest};
 use crate::paths::{self, Paths};
-use crate::policy::{Grant, Policy};
+use crate::policy::{self, Grant, Policy, Provider, SpecRefusal};
+use crate::sandbox::observe_machine;
 
 /// What systemd gives the agent.
 const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -29,7 +29,17 @@ const TOOLS: [(&str, &str, Option<&str>); 8] = [
     ("salt", "salt-call", None),
 ];
 
-pub fn check(paths: &Paths, policy: &Policy, offline: bool) -> Vec<Finding> {
+/// How much of the machine a check may rely on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Only policy and the files that it names. An image may be built on another kernel, and a
+    /// deployment may install a hook's tool.
+    PolicyAlone,
+    Offline,
+    Online,
+}
+
+pub fn check(paths: &Paths, policy: &Policy, reach: Reach) -> Vec<Finding> {
     let mut catalog = Catalog::new(paths, policy, &Client::new(Vec::new()));
     let groups = match catalog.groups() {
         Ok(groups) => groups,
@@ -42,16 +52,12 @@ pub fn check(paths: &Paths, policy: &Policy, offline: bool) -> Vec<Finding> {
     };
     let mut findings = Vec::new();
     for group in &groups {
-        let finding =
-            examine(&mut catalog, paths, policy, group, offline).unwrap_or_else(|error| {
-                let fix =
-                    format!("correct that, or remove the hook and its [hook.{group}] in policy");
-                Some(Finding::problem(format!("{error:#}"), fix))
-            });
-        findings.extend(
-            finding
-                .map(|found| Finding { message: format!("{group}: {}", found.message), ..found }),
-        );
+        let found = examine(&mut catalog, paths, group, reach).unwrap_or_else(|error| {
+            let fix = format!("correct that, or remove the hook and its [hook.{group}] in policy");
+            vec![Finding::problem(format!("{error:#}"), fix)]
+        });
+        let named = |one: Finding| Finding { message: format!("{group}: {}", one.message), ..one };
+        findings.extend(found.into_iter().map(named));
     }
     if findings.is_empty() {
         findings.push(Finding::warning(
@@ -62,38 +68,50 @@ pub fn check(paths: &Paths, policy: &Policy, offline: bool) -> Vec<Finding> {
     findings
 }
 
-/// `None` for a built-in that nobody has enabled.
+/// Finds nothing for a built-in that nobody has enabled.
 fn examine(
     catalog: &mut Catalog<'_>,
     paths: &Paths,
-    policy: &Policy,
     group: &Group,
-    offline: bool,
-) -> Result<Option<Finding>> {
-    let (provider, grant) = catalog.resolve(group)?;
-    let rules = policy.hook.get(group);
-    if rules.is_none() && matches!(provider, Provider::Builtin(_)) {
-        return Ok(None);
+    reach: Reach,
+) -> Result<Vec<Finding>> {
+    let (provider, table) = catalog.resolve(group)?;
+    if table.is_none() && matches!(provider, Provider::Builtin(_)) {
+        return Ok(Vec::new());
     }
-    if grant.is_tenant() && confine::landlock_abi() == 0 {
-        return Ok(Some(Finding::problem("it never runs without Landlock", machine::GET_LANDLOCK)));
-    }
-    grant.user.as_deref().map(User::named).transpose()?;
-    let keys = rules.iter().flat_map(|rules| &rules.keys);
+    let keys = table.iter().flat_map(|rules| &rules.keys);
     signature::read_keys(keys.map(|key| key.resolve(paths)))?;
+    let (hook, described) = match &provider {
+        Provider::Template => (None, "each template brings its own".into()),
+        Provider::Component(source) if reach != Reach::Online && source.is_remote() => {
+            (None, format!("{provider}, not fetched"))
+        }
+        _ => (Some(catalog.hook(group)?), provider.to_string()),
+    };
+    if let Some(problem) = hook.as_deref().and_then(lacks_exec) {
+        return Ok(vec![problem]);
+    }
 
-    Ok(Some(match &provider {
-        Provider::Template => Finding::ok("each template brings its own"),
-        Provider::Component { source, .. } if offline && source.url().is_some() => {
-            Finding::ok(format!("{provider}, not fetched"))
-        }
-        _ => {
-            let hook = catalog.hook(group)?;
-            lacks_exec(&hook)
-                .or_else(|| lacks_tool(&hook, paths))
-                .unwrap_or(Finding::ok(provider.to_string()))
-        }
-    }))
+    let mut machine = observe_machine(paths);
+    if reach == Reach::PolicyAlone {
+        machine = machine.at_its_best();
+    }
+    let no_manifest = Manifest::default();
+    let manifest = hook.as_ref().map_or(&no_manifest, |hook| &hook.component.manifest);
+    let spec = match policy::spec(group, table, &provider, manifest, &machine) {
+        Ok(spec) => spec,
+        Err(SpecRefusal { cause, fix }) => return Ok(vec![Finding::problem(cause, fix)]),
+    };
+    let fix = "run the agent as root, outside a container, on Linux 6.12 or later with Landlock";
+    let missing = spec.missing_walls.iter();
+    let missing = Vec::from_iter(
+        missing.map(|wall| Finding::warning(format!("a wall is missing: {wall}"), fix)),
+    );
+    let finding =
+        hook.filter(|_| reach != Reach::PolicyAlone).and_then(|hook| lacks_tool(&hook, paths));
+    let finding = finding.unwrap_or(Finding::ok(described));
+    let spec = (reach != Reach::PolicyAlone).then_some(spec);
+    Ok([Finding { spec, ..finding }].into_iter().chain(missing).collect())
 }
 
 fn lacks_exec(hook: &Hook) -> Option<Finding> {

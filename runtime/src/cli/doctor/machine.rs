@@ -6,8 +6,7 @@ use super::Finding;
 use crate::agent::presence;
 use crate::confine;
 use crate::paths::Paths;
-
-pub const GET_LANDLOCK: &str = "boot Linux 5.13 or later with `landlock` in the `lsm=` option";
+use crate::policy::GET_LANDLOCK;
 
 pub fn kernel() -> Vec<Finding> {
     let landlock = match confine::landlock_abi() {

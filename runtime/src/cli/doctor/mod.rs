@@ -11,9 +11,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::paths::Paths;
-use crate::policy::Policy;
+use crate::policy::{Policy, SandboxSpec};
 use crate::settings::{Arguments, REFRESH, Settings};
 use crate::{say, text};
+use hooks::Reach;
 
 /// Check settings, policy, permissions, the kernel, hooks' tools and whether Heat answers
 ///
@@ -35,6 +36,9 @@ struct Finding {
     level: Level,
     message: String,
     fix: Option<String>,
+    /// The sandbox of the group that this is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spec: Option<SandboxSpec>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -62,20 +66,33 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         ("kernel", machine::kernel()),
     ];
     if let Ok(policy) = &policy {
-        checks.push(("hooks", hooks::check(paths, policy, args.offline)));
+        let reach = if args.offline { Reach::Offline } else { Reach::Online };
+        checks.push(("hooks", hooks::check(paths, policy, reach)));
     }
     checks.push(("agent", machine::agent(paths, args.offline)));
     if let (Ok(settings), false) = (&settings, args.offline) {
         checks.push(("heat", heat::check(paths, settings)));
     }
+    report(checks, args.json)
+}
 
+/// `policy check`: the two checks that depend on nothing but policy and the files that it names.
+pub fn check_policy_alone(paths: &Paths) -> Result<ExitCode> {
+    let policy = Policy::load(paths);
+    let mut checks = vec![("policy", vec![check_policy(&policy)])];
+    checks.extend(policy.map(|policy| ("hooks", hooks::check(paths, &policy, Reach::PolicyAlone))));
+    report(checks, false)
+}
+
+fn report(checks: Vec<(&'static str, Vec<Finding>)>, json: bool) -> Result<ExitCode> {
     let lines = checks.into_iter().flat_map(|(check, findings)| {
         findings.into_iter().map(move |finding| Line { check, finding })
     });
     let lines: Vec<Line> = lines.collect();
-    match args.json {
-        true => say!("{}", serde_json::to_string_pretty(&lines)?),
-        false => lines.iter().for_each(Line::print),
+    if json {
+        say!("{}", serde_json::to_string_pretty(&lines)?);
+    } else {
+        lines.iter().for_each(Line::print);
     }
     Ok(u8::from(lines.iter().any(|line| line.finding.level == Level::Problem)).into())
 }
@@ -103,6 +120,10 @@ fn check_settings(settings: &Result<Settings>) -> Finding {
 
 fn check_policy(policy: &Result<Policy>) -> Finding {
     match policy {
+        Ok(policy) if policy.mistakes().next().is_some() => Finding::problem(
+            Vec::from_iter(policy.mistakes()).join("\n"),
+            "correct each table; until then every new deployment of its group fails",
+        ),
         Ok(policy) => {
             Finding::ok(format!("{} and policy.d hold no mistake", policy.file.display()))
         }
@@ -115,11 +136,11 @@ fn check_policy(policy: &Result<Policy>) -> Finding {
 
 impl Finding {
     fn ok(message: impl Into<String>) -> Self {
-        Self { level: Level::Ok, message: message.into(), fix: None }
+        Self { level: Level::Ok, message: message.into(), fix: None, spec: None }
     }
 
     fn warning(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { level: Level::Warning, message: message.into(), fix: Some(fix.into()) }
+        Self { level: Level::Warning, message: message.into(), fix: Some(fix.into()), spec: None }
     }
 
     fn problem(message: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -138,6 +159,9 @@ impl Line {
         say!("{level:7}  {:11} {}", self.check, text::indented(&self.finding.message, &margin));
         if let Some(fix) = &self.finding.fix {
             say!("{margin}fix: {}", text::indented(fix, &margin));
+        }
+        for (label, value) in self.finding.spec.iter().flat_map(SandboxSpec::explain) {
+            say!("{margin}  {label}: {}", text::indented(&value, &margin));
         }
     }
 }

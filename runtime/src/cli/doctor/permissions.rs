@@ -4,12 +4,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access, statvfs};
-use rustix::process::geteuid;
 
 use super::Finding;
 use crate::files;
 use crate::paths::Paths;
 use crate::settings::Settings;
+use crate::text::shell_quoted;
+use crate::trust::{self, Untrusted, Writer, Writers};
 
 /// Room for a few results and their logs.
 const LITTLE_SPACE: u64 = 16 << 20;
@@ -44,24 +45,20 @@ pub fn check(paths: &Paths, settings: Option<&Settings>) -> Vec<Finding> {
 }
 
 fn open_to_writing(path: &Path) -> Option<Finding> {
-    let (found, us) = (path.metadata().ok()?, geteuid().as_raw());
+    let untrusted: Untrusted = trust::open(path, Writers::Operator(&[])).err()?.downcast().ok()?;
     let steers =
         |who: &str| format!("{who} can change {}, and so what the agent runs", path.display());
-    if ![0, us].contains(&found.uid()) {
-        let owner = format!("user {}", found.uid());
-        Some(Finding::problem(steers(&owner), format!("chown {us} {}", quoted(path))))
-    } else if found.mode() & 0o002 != 0 {
-        Some(Finding::problem(steers("anyone"), format!("chmod go-w {}", quoted(path))))
-    } else {
-        let fix = format!("chmod g-w {}", quoted(path));
-        (found.mode() & 0o020 != 0).then(|| Finding::warning(steers("its group"), fix))
-    }
+    Some(match untrusted.writer {
+        Writer::Owner(uid) => Finding::problem(steers(&format!("user {uid}")), untrusted.fix()),
+        Writer::Anyone => Finding::problem(steers("anyone"), untrusted.fix()),
+        Writer::Group => Finding::warning(steers("its group"), untrusted.fix()),
+    })
 }
 
 fn open_to_reading(path: &Path) -> Option<Finding> {
     (path.metadata().ok()?.mode() & 0o044 != 0).then(|| {
         let message = format!("other users can read {}, which holds credentials", path.display());
-        Finding::warning(message, format!("chmod go= {}", quoted(path)))
+        Finding::warning(message, format!("chmod go= {}", shell_quoted(&path.to_string_lossy())))
     })
 }
 
@@ -86,9 +83,4 @@ fn unwritable(dir: &Path) -> Option<Finding> {
         );
         Finding::warning(message, "free some space there")
     })
-}
-
-/// For a command that people will paste into a shell.
-fn quoted(path: &Path) -> String {
-    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
 }

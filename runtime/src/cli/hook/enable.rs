@@ -8,6 +8,7 @@ use crate::deploy::Setup;
 use crate::model::{Exec, Group};
 use crate::paths::Paths;
 use crate::policy::{Grant, Rules};
+use crate::sandbox::observe_machine;
 use crate::text::indented;
 use crate::{files, say};
 
@@ -30,17 +31,19 @@ pub struct Args {
 pub fn run(paths: &Paths, Args { group, yes, confined }: Args) -> Result<ExitCode> {
     let setup = Setup::load(paths)?;
     let hook = Catalog::new(paths, &setup.policy, &setup.client).hook(&group)?;
-    let grant = match confined {
-        true => Grant::new(&group, &Rules { exec: Exec::Confined, ..Rules::default() }, paths),
-        false => Grant::asked_by(&group, &hook.component.manifest, paths)?,
+    let rules = if confined {
+        Rules { exec: Exec::Confined, ..Rules::default() }
+    } else {
+        Rules::asked_by(&group, &hook.component.manifest, &observe_machine(paths))?
     };
+    let grant = Grant::new(&group, &rules, paths);
     let (table, file) = (grant.to_toml(paths), paths.policy_dir().join(format!("50-{group}.toml")));
 
     say!("{} gets:\n\n  {}\n", indented(&hook.provider.to_string(), ""), indented(&table, "  "));
     if let Some(why) = grant.amounts_to_root(paths) {
         say!("This amounts to root for whoever can deploy to this server: {}.", indented(&why, ""));
     }
-    if setup.policy.hook.contains_key(&group) {
+    if setup.policy.table(&group)?.is_some() {
         say!(
             "Policy has a table for {group} already; `heatshield policy explain {group}` shows what they add up to."
         );

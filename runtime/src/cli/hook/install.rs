@@ -2,11 +2,11 @@ use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::catalog::{Fetcher, Hook, Provider, Wanted, signature};
+use crate::catalog::{Fetcher, Hook, Wanted, signature};
 use crate::deploy::{Logged, Runner, Setup};
 use crate::model::{Digest, Group};
 use crate::paths::Paths;
-use crate::policy::{Grant, Source};
+use crate::policy::{Grant, Provider, Source};
 use crate::{files, say};
 
 /// Fetch, verify and compile a component, and put it on the hook path
@@ -39,7 +39,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
     };
     // A named group's table may raise the limits on size and compiling.
     let limited_as = args.group.clone().map_or("GROUP".parse(), Ok)?;
-    let rules = setup.policy.hook.get(&limited_as).cloned().unwrap_or_default();
+    let rules = setup.policy.table(&limited_as)?.cloned().unwrap_or_default();
     let grant = Grant::new(&limited_as, &rules, paths);
     let keys = signature::read_keys(args.keys)?;
     let wanted =
@@ -55,7 +55,8 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
         !group.is_wasm(),
         "templates bring the hooks of the group wasm; choose another with --group"
     );
-    let hook = Hook { provider: Provider::component(source, paths), component, signer, grant };
+    let provider = Provider::Component(source);
+    let hook = Hook { signer, ..Hook::new(&limited_as, Some(&rules), provider, component, paths) };
     Runner::new(&setup).compile(&hook, &mut Logged)?;
 
     let file = paths.installed_hooks().join(format!("{group}.wasm"));

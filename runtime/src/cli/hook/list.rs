@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use crate::catalog::{Catalog, Survey};
+use crate::catalog::{Catalog, HookInfo};
 use crate::cli::table;
 use crate::deploy::Setup;
 use crate::paths::Paths;
@@ -17,31 +17,23 @@ pub struct Args {
 pub fn run(paths: &Paths, args: Args) -> Result<()> {
     let setup = Setup::load(paths)?;
     let mut catalog = Catalog::new(paths, &setup.policy, &setup.client);
-    let surveys: Vec<Survey> =
-        catalog.groups()?.into_iter().map(|group| catalog.survey(group)).collect();
+    let infos: Vec<HookInfo> =
+        catalog.groups()?.into_iter().map(|group| catalog.info(group)).collect();
     if args.json {
-        return table::print_json(&surveys);
+        return table::print_json(&infos);
     }
-    let row = |survey: Survey| {
-        let grant = match (survey.root, survey.enabled) {
+    let row = |info: HookInfo| {
+        let grant = match (info.root, info.enabled) {
             (true, _) => "root",
             (_, true) => "limited",
             _ => "none",
         };
-        let description = survey.manifest.map(|manifest| manifest.description).unwrap_or_default();
+        let description = info.manifest.map(|manifest| manifest.description).unwrap_or_default();
         (
-            [
-                survey.group.to_string(),
-                grant.into(),
-                survey.source.unwrap_or_default(),
-                description,
-            ],
-            survey.error,
+            [info.group.to_string(), grant.into(), info.source.unwrap_or_default(), description],
+            info.error,
         )
     };
-    table::print(
-        ["GROUP", "GRANT", "SOURCE", "DESCRIPTION"],
-        surveys.into_iter().map(row).collect(),
-    );
+    table::print(["GROUP", "GRANT", "SOURCE", "DESCRIPTION"], infos.into_iter().map(row).collect());
     Ok(())
 }

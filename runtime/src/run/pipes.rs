@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::Stdio;
 
-use super::own_command;
+use crate::sandbox::own_command;
 
 /// How much of the end of each stream is kept.
 const TAIL_LIMIT: usize = 4 << 20;
@@ -45,6 +45,11 @@ impl Tail {
         self.dropped += excess as u64;
     }
 
+    /// Whether what comes next starts a line.
+    pub fn ends_line(&self) -> bool {
+        self.bytes.back().is_none_or(|last| *last == b'\n')
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes.into()
     }
@@ -72,7 +77,7 @@ impl Pipe {
     }
 
     /// Hands over what is there now: at most a full pipe, so a flood cannot starve the caller.
-    pub fn pump(&mut self, mut take: impl FnMut(Stream, &[u8])) {
+    pub fn read_available(&mut self, mut take: impl FnMut(Stream, &[u8])) {
         let mut chunk = [0; 1 << 14];
         for _ in 0..64 {
             let Some(file) = &mut self.file else { return };

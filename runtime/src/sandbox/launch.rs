@@ -8,13 +8,13 @@ use std::process::{self, Stdio};
 use rustix::fs::SealFlags;
 use serde::{Deserialize, Serialize};
 
+use super::directories::Directories;
+use crate::capability::programs::{Command, Error};
 use crate::files;
 use crate::model::Exec;
 use crate::paths::Paths;
-use crate::policy::Grant;
-use crate::supervise::place::Place;
+use crate::policy::SandboxSpec;
 use crate::text::clipped;
-use crate::worker::wit::{Command, RunError};
 
 const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Linux's limit for one variable, with its name.
@@ -33,17 +33,17 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(
-        paths: &Paths,
-        grant: &Grant,
-        place: &Place,
         command: &Command,
-    ) -> Result<Self, RunError> {
-        command.env.iter().try_for_each(check_variable).map_err(RunError::Failed)?;
-        let cwd = place.config_dir.join(command.cwd.as_deref().unwrap_or_default());
-        let mut env = base_environment(paths, grant, place);
+        spec: &SandboxSpec,
+        directories: &Directories,
+        paths: &Paths,
+    ) -> Result<Self, Error> {
+        command.env.iter().try_for_each(check_variable).map_err(Error::Failed)?;
+        let cwd = directories.config.join(command.cwd.as_deref().unwrap_or_default());
+        let mut env = base_environment(spec, directories, paths);
         env.extend(command.env.iter().cloned());
         Ok(Self {
-            program: find(&command.program, &cwd, grant.exec)?,
+            program: find(&command.program, &cwd, spec.grant.exec)?,
             args: command.args.clone(),
             env,
             cwd,
@@ -51,7 +51,7 @@ impl Launch {
         })
     }
 
-    /// Its environment is the caller's and then ours. The warden's own is empty.
+    /// The program also inherits the caller's environment, which in the init process is empty.
     pub fn command(&self) -> io::Result<process::Command> {
         let mut command = process::Command::new(&self.program);
         for name in NOT_INHERITED {
@@ -62,7 +62,7 @@ impl Launch {
         Ok(command)
     }
 
-    /// Sealed, or a confined program could fill memory through it.
+    /// The file is sealed, or a confined program could fill memory through it.
     fn input(&self) -> io::Result<Stdio> {
         if self.stdin.is_empty() {
             return Ok(Stdio::null());
@@ -72,34 +72,29 @@ impl Launch {
         Ok(file.into())
     }
 
-    pub fn explain(&self, error: &io::Error) -> RunError {
+    pub fn explain(&self, error: &io::Error) -> Error {
         let program = self.program.display();
-        let cause = match (error.kind(), error.raw_os_error()) {
-            (ErrorKind::NotFound, _) if !self.cwd.is_dir() => {
+        let cause = match error.kind() {
+            ErrorKind::NotFound if !self.cwd.is_dir() => {
                 format!("its directory {} does not exist", self.cwd.display())
             }
-            (ErrorKind::NotFound, _) if !self.program.exists() => {
-                return RunError::NotFound(format!("{program} is not installed"));
+            ErrorKind::NotFound if !self.program.exists() => {
+                return Error::NotFound(format!("{program} is not installed"));
             }
-            (ErrorKind::NotFound, _) => "the interpreter on its `#!` line is not installed".into(),
-            (ErrorKind::ArgumentListTooLong, _) => {
-                "its inputs together are more than Linux passes to a program".into()
-            }
-            (_, Some(libc::ENOEXEC)) => "it is not a program, and has no `#!` line".into(),
-            _ => error.to_string(),
+            _ => explain_launch(error),
         };
-        RunError::Failed(format!("failed to start {program}: {cause}"))
+        Error::Failed(format!("failed to start {program}: {cause}"))
     }
 
     /// Like [`explain`](Self::explain), naming a missing interpreter. It reads the program as the
     /// agent's user, so it is not for confined ones.
-    pub fn explain_to_operator(&self, error: &io::Error) -> RunError {
+    pub fn explain_to_operator(&self, error: &io::Error) -> Error {
         let mut start = Vec::new();
         let _ = File::open(&self.program).and_then(|file| file.take(256).read_to_end(&mut start));
         let first_line = String::from_utf8_lossy(&start).split('\n').next().map(str::to_owned);
         match (self.explain(error), first_line.filter(|line| line.starts_with("#!"))) {
-            (RunError::Failed(why), Some(line)) if error.kind() == ErrorKind::NotFound => {
-                RunError::Failed(format!("{why}: {line:?}"))
+            (Error::Failed(why), Some(line)) if error.kind() == ErrorKind::NotFound => {
+                Error::Failed(format!("{why}: {line:?}"))
             }
             (explained, _) => explained,
         }
@@ -120,7 +115,7 @@ fn check_variable((name, value): &(String, String)) -> Result<(), String> {
 }
 
 /// Looks on the host's PATH, never on one that came with the deployment.
-fn find(program: &str, cwd: &Path, exec: Exec) -> Result<PathBuf, RunError> {
+fn find(program: &str, cwd: &Path, exec: Exec) -> Result<PathBuf, Error> {
     if program.contains('/') {
         return Ok(cwd.join(program));
     }
@@ -128,24 +123,49 @@ fn find(program: &str, cwd: &Path, exec: Exec) -> Result<PathBuf, RunError> {
     let search = inherited.unwrap_or(STANDARD_PATH.into());
     let mut candidates = std::env::split_paths(&search).map(|dir| dir.join(program));
     let found = candidates.find(|path| path.is_absolute() && files::is_executable(path));
-    found.ok_or_else(|| RunError::NotFound(format!("{program} is not installed, or not on PATH")))
+    found.ok_or_else(|| Error::NotFound(format!("{program} is not installed, or not on PATH")))
 }
 
-fn base_environment(paths: &Paths, grant: &Grant, place: &Place) -> Vec<(String, String)> {
-    let text = |path: &Path| path.to_string_lossy().into_owned();
+fn base_environment(
+    spec: &SandboxSpec,
+    directories: &Directories,
+    paths: &Paths,
+) -> Vec<(String, String)> {
+    let (grant, text) = (&spec.grant, |path: &Path| path.to_string_lossy().into_owned());
     let mut env = Vec::new();
     // A native hook would otherwise use the machine's own directories.
     if grant.exec == Exec::Confined || !paths.is_system() {
-        env.push((grant.group.variable("WORKING"), text(&place.config_dir)));
-        env.push((grant.group.variable("OUTPUTS"), text(&place.outputs_dir)));
+        env.push((grant.group.variable("WORKING"), text(&directories.config)));
+        env.push((grant.group.variable("OUTPUTS"), text(&directories.outputs)));
     }
     if grant.exec == Exec::Host {
         env.extend(paths.environment().into_iter().map(|(name, path)| (name.into(), text(path))));
+        // Systemd gives root's services no HOME, and tools such as git fail without one.
+        env.extend(std::env::home_dir().map(|home| ("HOME".into(), text(&home))));
         return env;
     }
     env.push(("PATH".into(), STANDARD_PATH.into()));
     env.push(("LANG".into(), "C.UTF-8".into()));
-    env.extend(["HOME", "TMPDIR"].map(|name| (name.into(), text(&place.config_dir))));
-    env.extend(grant.env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))));
+    env.extend(["HOME", "TMPDIR"].map(|name| (name.into(), text(&directories.config))));
+    env.extend(inherited(&grant.env.0));
     env
+}
+
+/// Those of the agent's variables that have these names.
+pub fn inherited(names: &[String]) -> impl Iterator<Item = (String, String)> {
+    names.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
+}
+
+/// Why a program that exists did not start. The kernel's own words would mislead.
+pub fn explain_launch(error: &io::Error) -> String {
+    match (error.kind(), error.raw_os_error()) {
+        (ErrorKind::NotFound, _) => {
+            "its `#!` line ends in CRLF, or the interpreter on it is not installed".into()
+        }
+        (ErrorKind::ArgumentListTooLong, _) => {
+            "its arguments and variables together are more than Linux passes to a program".into()
+        }
+        (_, Some(libc::ENOEXEC)) => "it is not a program, and does not start with `#!`".into(),
+        _ => error.to_string(),
+    }
 }

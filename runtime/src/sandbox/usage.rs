@@ -1,6 +1,5 @@
-//! Limits that only looking can enforce: a tree of files, and a tree of processes.
+//! The limits that are enforced by polling: the sums over a run's files and over its processes.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
@@ -9,22 +8,21 @@ use std::time::{Duration, Instant, SystemTime};
 
 use cap_std::fs::{Dir, MetadataExt as _};
 
-use super::place::Place;
 use crate::confine::tree::Process;
-use crate::policy::{Grant, Limit, Limits};
+use crate::policy::{Limit, Limits, SandboxSpec};
 
 const INTERVAL: Duration = Duration::from_millis(50);
-/// Deeper than this counts as too many files: nothing could walk or delete it safely.
+/// A deeper tree counts as too many files, since nothing could walk or delete it safely.
 const DEPTH_LIMIT: u32 = 128;
 
-/// Repeats a check in the background until it finds a breach or is dropped.
-pub struct Poller {
-    found: Arc<OnceLock<Limit>>,
+/// Repeats a check in the background until it finds something or is dropped.
+pub struct Poller<T> {
+    found: Arc<OnceLock<T>>,
     _alive: mpsc::Sender<()>,
 }
 
-impl Poller {
-    pub fn start(check: impl Fn() -> Option<Limit> + Send + 'static) -> Self {
+impl<T: Copy + Send + Sync + 'static> Poller<T> {
+    pub fn start(mut check: impl FnMut() -> Option<T> + Send + 'static) -> Self {
         let (alive, dropped) = mpsc::channel();
         let found = Arc::new(OnceLock::new());
         let report = found.clone();
@@ -32,8 +30,8 @@ impl Poller {
             let mut pause = INTERVAL;
             while dropped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let started = Instant::now();
-                if let Some(limit) = check() {
-                    let _ = report.set(limit);
+                if let Some(finding) = check() {
+                    let _ = report.set(finding);
                     return;
                 }
                 // A slow check runs less often, and so takes a fifth of a core at most.
@@ -43,7 +41,7 @@ impl Poller {
         Self { found, _alive: alive }
     }
 
-    pub fn breach(&self) -> Option<Limit> {
+    pub fn found(&self) -> Option<T> {
         self.found.get().copied()
     }
 }
@@ -58,8 +56,8 @@ pub fn process_breach(tree: &[Process], limits: &Limits) -> Option<Limit> {
 
 /// What a run has made or changed in the directories that it may write.
 #[derive(Clone)]
-pub struct Disk {
-    /// The config dir first.
+pub struct DiskUsage {
+    /// The config dir comes first.
     dirs: Vec<PathBuf>,
     since: SystemTime,
     /// The run's user, if that is not ours.
@@ -69,19 +67,19 @@ pub struct Disk {
     is_tenant: bool,
 }
 
-impl Disk {
-    pub fn new(place: &Place, grant: &Grant) -> Option<Self> {
-        let limits = &grant.limits;
+impl DiskUsage {
+    pub(super) fn new(spec: &SandboxSpec, dirs: Vec<PathBuf>) -> Option<Self> {
+        let limits = &spec.grant.limits;
         limits.disk.or(limits.files)?;
-        // The clock that stamps files.
+        // Files are stamped by this clock, which lags behind the precise one.
         let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
         Some(Self {
-            dirs: place.writable().map(PathBuf::from).collect(),
+            dirs,
             since: SystemTime::UNIX_EPOCH + Duration::try_from(now).ok()?,
-            owner: place.wall.user.map(|user| user.uid),
+            owner: spec.identity.user().map(|user| user.uid),
             bytes: limits.disk.unwrap_or(u64::MAX),
             files: limits.files.unwrap_or(u64::MAX),
-            is_tenant: grant.is_tenant(),
+            is_tenant: spec.tenant,
         })
     }
 
@@ -89,7 +87,7 @@ impl Disk {
         let mut used = (0, 0);
         self.dirs.iter().find_map(|path| {
             let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).ok()?;
-            self.walk(&dir, path.metadata().ok()?.dev(), 0, &mut used)
+            self.walk(&dir, 0, &mut used)
         })
     }
 
@@ -112,9 +110,14 @@ impl Disk {
         }
     }
 
-    fn walk(&self, dir: &Dir, device: u64, depth: u32, used: &mut (u64, u64)) -> Option<Limit> {
+    fn walk(&self, dir: &Dir, depth: u32, used: &mut (u64, u64)) -> Option<Limit> {
+        // Kernel file systems such as /proc hold no data. A device number cannot tell them from
+        // others, since on an overlay even a file and its directory may differ in that.
+        if depth > 0 && rustix::fs::fstatvfs(dir).is_ok_and(|found| found.f_blocks == 0) {
+            return None;
+        }
         dir.entries().ok()?.flatten().find_map(|entry| {
-            let found = entry.metadata().ok().filter(|found| found.dev() == device)?;
+            let found = entry.metadata().ok()?;
             if self.is_the_runs(&found) {
                 *used = (used.0.saturating_add(found.len()), used.1 + 1);
             }
@@ -123,7 +126,7 @@ impl Disk {
             } else if used.0 > self.bytes {
                 Some(Limit::Disk)
             } else if found.is_dir() {
-                self.walk(&entry.open_dir().ok()?, device, depth + 1, used)
+                self.walk(&entry.open_dir().ok()?, depth + 1, used)
             } else {
                 None
             }

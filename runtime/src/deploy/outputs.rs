@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
 use crate::model::Outcome;
-use crate::supervise::{Ending, Sink, Stream, Tail};
+use crate::run::{Monitor, Stream, Tail};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
 
@@ -12,20 +12,6 @@ use crate::worker::wit::Entry;
 const WHOLE_BODY: &str = "deploy_signal_body";
 /// Parsed, a small value takes a hundred times its text, and the pass has no limit on memory.
 const VALUE_LIMIT: usize = 100_000;
-
-/// The outputs and, for a failure, its message and status.
-pub fn returned(ending: Ending) -> (Vec<Entry>, Option<(String, i32)>) {
-    let failed = |message: String| (Vec::new(), Some((message, 1)));
-    match ending {
-        Ending::Returned(Ok(outputs)) => (outputs, None),
-        Ending::Returned(Err(failure)) => {
-            (failure.outputs, Some((failure.error_output, failure.status_code)))
-        }
-        Ending::Failed(cause) => failed(cause),
-        Ending::Unloadable(cause) => failed(format!("failed to load the compiled hook: {cause}")),
-        Ending::Interrupted => failed("interrupted".into()),
-    }
-}
 
 pub fn decode(outputs: Vec<Entry>) -> Result<Map<String, Value>> {
     let values: usize = outputs.iter().map(|entry| count_values(&entry.value)).sum();
@@ -55,7 +41,7 @@ fn count_values(json: &str) -> usize {
     count
 }
 
-pub fn merge(outcome: &mut Outcome, mut outputs: Map<String, Value>, sink: Sink<'_>) {
+pub fn merge(outcome: &mut Outcome, mut outputs: Map<String, Value>, monitor: &mut dyn Monitor) {
     match outputs.shift_remove(WHOLE_BODY) {
         Some(Value::Object(body)) => (outputs, *outcome) = (body, Outcome::default()),
         // The status is the hook's verdict, not an output.
@@ -64,7 +50,7 @@ pub fn merge(outcome: &mut Outcome, mut outputs: Map<String, Value>, sink: Sink<
     // Streams that come as outputs have not been shown yet.
     for (name, stream) in [(Outcome::STDOUT, Stream::Stdout), (Outcome::STDERR, Stream::Stderr)] {
         if let Some(Value::String(text)) = outputs.get(name) {
-            sink(stream, text.as_bytes());
+            monitor.output(stream, text.as_bytes());
         }
     }
     outcome.0.extend(outputs);

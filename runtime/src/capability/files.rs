@@ -1,0 +1,163 @@
+//! `read` and `write`: the machine's files. Wasmtime and Landlock enforce these inside the worker.
+//! The pass only sets modes, which WASI lacks and a worker may not do.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+use serde::{Deserialize, Serialize};
+
+use super::{Capability, Remedy, listed, toml_line};
+use crate::paths::Paths;
+use crate::text::clipped;
+
+/// Root runs, loads or obeys what is written here. The list helps the operator; it is no boundary.
+#[rustfmt::skip]
+const OBEYED: &[&str] = &[
+    "/bin", "/boot", "/dev", "/lib", "/lib64", "/opt/stack", "/proc", "/root", "/sbin", "/sys",
+    "/usr", "/etc/ansible", "/etc/apt", "/etc/cloud", "/etc/cron.d", "/etc/cron.daily",
+    "/etc/cron.hourly", "/etc/cron.monthly", "/etc/cron.weekly", "/etc/default", "/etc/dnf",
+    "/etc/docker", "/etc/init.d", "/etc/ld.so.conf.d", "/etc/logrotate.d", "/etc/modprobe.d",
+    "/etc/pam.d", "/etc/profile.d", "/etc/puppet", "/etc/salt", "/etc/security", "/etc/ssh",
+    "/etc/sudoers.d", "/etc/sysconfig", "/etc/sysctl.d", "/etc/systemd", "/etc/tmpfiles.d",
+    "/etc/udev", "/etc/yum.repos.d", "/run/systemd", "/var/lib/dpkg", "/var/spool/cron",
+    "/etc/heatshield", "/etc/os-collect-config.conf.d", "/var/lib/heatshield",
+];
+
+/// The server's credentials for Heat are here, or deployments with theirs.
+#[rustfmt::skip]
+const CREDENTIALS: &[&str] = &[
+    "/etc/os-collect-config.conf", "/var/lib/cloud", "/var/lib/heat-cfntools",
+    "/var/lib/heat-config", "/var/lib/os-collect-config", "/var/run/heat-config",
+    "/var/run/os-collect-config", "/run/heat-config", "/run/os-collect-config",
+];
+
+/// What a hook may touch beside its config dir.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Files {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct SetMode {
+    pub path: String,
+    pub mode: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Refusal {
+    Read(String),
+    Write(String),
+    /// Making a directory, which takes a grant of that directory itself.
+    WriteDir(String),
+    /// A path that leaves its grant by `..` or a link.
+    Escape(String),
+    Symlink(String),
+}
+
+/// Sets the mode of `relative` inside `granted`, a directory that the hook may write. The pass does
+/// this as root in a place that the hook controls, so it checks the open file. With an `owner`,
+/// only that user's files may be changed.
+pub fn set_mode(granted: &Dir, relative: &Path, mode: u32, owner: Option<u32>) -> io::Result<()> {
+    // Without O_NONBLOCK, opening a FIFO would block the pass.
+    let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
+    let path = Path::new(".").join(relative);
+    let file = granted.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
+    let (found, top) = (file.metadata()?, granted.dir_metadata()?);
+
+    let objection = if (found.dev(), found.ino()) == (top.dev(), top.ino()) {
+        "the mode of a granted directory itself is the operator's to set"
+    } else if !found.is_dir() && !found.is_file() {
+        "it is neither a file nor a directory"
+    } else if found.is_file() && found.nlink() > 1 {
+        "it has other hard links, which may lie outside the grant"
+    } else if owner.is_some_and(|owner| owner != found.uid()) {
+        "it belongs to another user"
+    } else {
+        return Ok(rustix::fs::fchmod(&file, (mode & 0o777).into())?);
+    };
+    Err(io::Error::other(objection))
+}
+
+impl Capability for Files {
+    /// Paths under a moved root are written so that they move with it.
+    fn policy_lines(&self, paths: &Paths) -> Vec<String> {
+        let movable = |path: &PathBuf| match path.strip_prefix(paths.root()) {
+            Ok(rest) if !paths.is_system() => format!("{{root}}/{}", rest.display()),
+            _ => path.display().to_string(),
+        };
+        let lists = [("read", &self.read), ("write", &self.write)].into_iter();
+        let filled = lists.filter(|(_, list)| !list.is_empty());
+        filled.map(|(key, list)| toml_line(key, list.iter().map(movable))).collect()
+    }
+
+    fn explain(&self) -> Vec<(&'static str, String)> {
+        let with_config_dir = |list: &[PathBuf]| {
+            listed(["its config dir".into()].into_iter().chain(as_text(list)), "")
+        };
+        vec![("reads", with_config_dir(&self.read)), ("writes", with_config_dir(&self.write))]
+    }
+
+    fn amounts_to_root(&self, paths: &Paths) -> Option<String> {
+        // Each location counts on the machine itself, and under a moved root.
+        let places = |lists: &[&[&str]]| -> Vec<PathBuf> {
+            lists.concat().into_iter().flat_map(|one| [one.into(), paths.at(one)]).collect()
+        };
+        let own = vec![paths.policy(), paths.policy_dir()];
+        let obeyed = [places(&[OBEYED, CREDENTIALS]), own, paths.hook_path()].concat();
+        let secret = places(&[CREDENTIALS, &["/etc/shadow", "/root", "/proc"]]);
+        let written = overlap(&self.write, &obeyed)
+            .map(|dir| format!("it writes {}, whose content root acts on", dir.display()));
+        written.or(overlap(&self.read, &secret)
+            .map(|dir| format!("it reads {}, which holds root's credentials", dir.display())))
+    }
+}
+
+fn overlap<'a>(granted: &'a [PathBuf], places: &[PathBuf]) -> Option<&'a PathBuf> {
+    let touches = |dir: &&PathBuf| {
+        places.iter().any(|place| dir.starts_with(place) || place.starts_with(dir))
+    };
+    granted.iter().find(touches)
+}
+
+fn as_text(list: &[PathBuf]) -> Vec<String> {
+    list.iter().map(|path| path.display().to_string()).collect()
+}
+
+impl Refusal {
+    /// The worker names the path, so it may be of any length.
+    pub fn clipped(mut self, length: usize) -> Self {
+        let (Self::Read(path)
+        | Self::Write(path)
+        | Self::WriteDir(path)
+        | Self::Escape(path)
+        | Self::Symlink(path)) = &mut self;
+        *path = clipped(path, length);
+        self
+    }
+
+    /// `None` if no grant allows it.
+    pub fn remedy(&self, granted: &Files) -> Option<Remedy> {
+        let (key, list, path) = match self {
+            Self::Read(path) => ("read", &granted.read, path.as_str()),
+            Self::Write(path) => ("write", &granted.write, Path::new(path).parent()?.to_str()?),
+            Self::WriteDir(path) => ("write", &granted.write, path.as_str()),
+            Self::Escape(_) | Self::Symlink(_) => return None,
+        };
+        Some(Remedy::adding(key, &as_text(list), path))
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Read(path) => write!(f, "read {path:?}"),
+            Self::Write(path) | Self::WriteDir(path) => write!(f, "write {path:?}"),
+            Self::Escape(path) => write!(f, "leave a granted directory by way of {path:?}"),
+            Self::Symlink(path) => write!(f, "make symbolic links, such as {path:?}"),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! One run of one hook: [`start`] it in a sandbox, then wait for its handle or cancel it.
+//!
+//! While it waits, the pass serves the worker's requests, collects what is printed, and holds the
+//! run to its limits.
+
+mod compile;
+mod pipes;
+mod program;
+mod serve;
+pub mod stop;
+mod watch;
+
+use std::fmt::{self, Display};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use compile::compile;
+pub use pipes::{Stream, Tail, drain};
+use serve::Server;
+use watch::{Halt, Watch};
+
+use crate::capability::Refusal;
+use crate::http::Client;
+use crate::model::{Deployment, json};
+use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, Workers};
+use crate::worker::protocol::{self, Call};
+use crate::worker::wit;
+
+/// Is told what a run does, as it does it.
+pub trait Monitor {
+    fn output(&mut self, stream: Stream, bytes: &[u8]);
+
+    /// Gets the way to find the run's host processes, should this process be killed.
+    fn traced(&mut self, _trace: &Trace) {}
+}
+
+impl<F: FnMut(Stream, &[u8])> Monitor for F {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) {
+        self(stream, bytes);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    Apply(&'a Deployment),
+    Prune(&'a [Deployment]),
+}
+
+/// Why a run was cancelled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cancellation {
+    Requested,
+    Withdrawn,
+}
+
+/// Cancels a run from any thread.
+#[derive(Clone, Default)]
+pub struct Canceller(Arc<OnceLock<Cancellation>>);
+
+/// A run whose worker is loading the hook. No guest code runs before [`wait`](Self::wait), and
+/// dropping the handle instead means that none ever does.
+pub struct RunHandle {
+    pub canceller: Canceller,
+    sandbox: Sandbox,
+}
+
+pub enum Ending {
+    Returned(Result<Vec<wit::Entry>, wit::Failure>),
+    /// The hook crashed, went past a limit, or could not start.
+    Failed(String),
+    /// The compiled code is damaged. No guest code has run.
+    Unloadable(String),
+    Cancelled(Cancellation),
+    /// The pass was told to stop.
+    Interrupted,
+}
+
+pub struct Report {
+    pub ending: Ending,
+    pub streams: [Tail; 2],
+    pub activity: Activity,
+}
+
+/// What a hook did that the host could see. Arguments and URLs may hold secrets, so they stay out.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Activity {
+    pub programs: Vec<String>,
+    pub hosts: Vec<String>,
+    pub refusals: Vec<Refusal>,
+    /// Whether one of those three lists was too long to be kept whole.
+    pub is_partial: bool,
+    /// The most that the worker had resident, in bytes.
+    pub peak_memory: u64,
+    /// The Landlock ABI that the kernel enforced in full, or 0.
+    pub landlock_abi: i32,
+}
+
+/// Has the sandbox's worker load a compiled hook.
+pub fn start(mut sandbox: Sandbox, artifact: &Path, work: Work<'_>) -> Result<RunHandle> {
+    let job = protocol::encode(&sandbox.job(artifact, call(work, &sandbox)))?;
+    // If the worker has died, waiting for it gives the cause.
+    let _ = std::io::Write::write_all(&mut sandbox.worker.socket, &job);
+    Ok(RunHandle { canceller: Canceller::default(), sandbox })
+}
+
+impl RunHandle {
+    /// Lets the hook run, and returns when it has ended and its sandbox is gone.
+    pub fn wait(
+        self,
+        client: &Client,
+        workers: &mut Workers,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Report> {
+        let Self { canceller, mut sandbox } = self;
+        let grant = sandbox.spec.grant.clone();
+        let mut activity =
+            Activity { landlock_abi: sandbox.spec.landlock_abi, ..Activity::default() };
+        let mut watch = Watch::new(&mut sandbox.worker, grant.limits.clone(), canceller, monitor)?;
+        watch.poll_disk(sandbox.disk_usage());
+
+        let said = watch.send(&mut sandbox.worker, &protocol::encode(&())?).and_then(|()| {
+            Server { client, sandbox: &mut sandbox, watch: &mut watch, activity: &mut activity }
+                .serve()
+        });
+        activity.peak_memory = sandbox.worker.peak_memory();
+        let said = said.map_err(|halt| halt.explained_by(&mut sandbox.worker));
+        sandbox.worker.kill();
+        if let Err(Halt::Cancelled(_)) = said {
+            sandbox.terminate();
+            watch.linger(GRACE_PERIOD, |_| !sandbox.has_processes());
+            sandbox.kill();
+        }
+        let finished = sandbox.finish(workers, || watch.finish());
+
+        let ending = match (said, finished) {
+            (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),
+            (_, Err(Halt::Breach(limit)))
+            | (Ok(protocol::Ending::Breach(limit)) | Err(Halt::Breach(limit)), _) => {
+                Ending::Failed(grant.limits.breach(limit, &grant.group))
+            }
+            (Err(Halt::Interrupted), _) => Ending::Interrupted,
+            (Err(halt), _) | (_, Err(halt)) => Ending::Failed(halt.to_string()),
+            (Ok(protocol::Ending::Returned(returned)), _) => Ending::Returned(returned),
+            (Ok(protocol::Ending::Unloadable(cause)), _) => Ending::Unloadable(cause),
+            (Ok(protocol::Ending::Failed(cause)), _) => Ending::Failed(cause),
+        };
+        Ok(Report { ending, streams: watch.into_streams(), activity })
+    }
+}
+
+impl Canceller {
+    /// The run's processes get SIGTERM, and SIGKILL after [`GRACE_PERIOD`]. The first call counts.
+    pub fn cancel(&self, cancellation: Cancellation) {
+        let _ = self.0.set(cancellation);
+    }
+
+    pub fn cancellation(&self) -> Option<Cancellation> {
+        self.0.get().copied()
+    }
+}
+
+impl Display for Cancellation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Requested => "cancelled on the server, with `heatshield cancel`",
+            Self::Withdrawn => "cancelled, because Heat no longer lists it",
+        })
+    }
+}
+
+fn call(work: Work<'_>, sandbox: &Sandbox) -> Call {
+    let (grant, config_dir) =
+        (&sandbox.spec.grant, sandbox.config_dir().to_string_lossy().into_owned());
+    let shown = |deployment: &Deployment| {
+        if grant.signal_credentials {
+            deployment.clone()
+        } else {
+            deployment.without_signal_credentials()
+        }
+    };
+    match work {
+        Work::Apply(deployment) => {
+            let deployment = shown(deployment);
+            let document = deployment.document.to_string();
+            Call::Apply { deployment: Box::new(to_wit(&deployment, &config_dir)), document }
+        }
+        Work::Prune(current) => {
+            let current = current.iter().map(|kept| to_wit(&shown(kept), &config_dir)).collect();
+            Call::Prune { config_dir, current }
+        }
+    }
+}
+
+fn to_wit(deployment: &Deployment, config_dir: &str) -> wit::Deployment {
+    let entry = |(name, value): (&String, &serde_json::Value)| wit::Entry {
+        name: name.clone(),
+        value: value.to_string(),
+    };
+    let output = |(name, error_output): (&str, bool)| wit::DeclaredOutput {
+        name: name.into(),
+        error_output,
+    };
+    let options = deployment.document["options"].as_object().into_iter().flatten();
+    wit::Deployment {
+        id: deployment.id.to_string(),
+        name: json::text(&deployment.document["name"]),
+        group: deployment.group().into(),
+        action: deployment.action().into(),
+        config: deployment.document["config"].to_string(),
+        options: options.map(entry).collect(),
+        inputs: deployment.inputs().iter().map(entry).collect(),
+        outputs: deployment.outputs().map(output).collect(),
+        config_dir: config_dir.into(),
+    }
+}

@@ -1,0 +1,102 @@
+//! Answers a worker's requests. Each capability checks its own, and the audit record gets the result.
+
+use std::path::Path;
+
+use super::watch::{Halt, Watch};
+use super::{Activity, program};
+use crate::capability::{self, Refusal, files, http, programs};
+use crate::http::Client;
+use crate::sandbox::Sandbox;
+use crate::text::clipped;
+use crate::worker::protocol::{self, Ending, Request};
+
+/// How many different programs, hosts and refusals one record holds, and how much of each.
+const NOTE_LIMIT: usize = 32;
+const NOTE_LENGTH: usize = 512;
+
+pub struct Server<'a, 'w> {
+    pub client: &'a Client,
+    pub sandbox: &'a mut Sandbox,
+    pub watch: &'a mut Watch<'w>,
+    pub activity: &'a mut Activity,
+}
+
+impl Server<'_, '_> {
+    pub fn serve(&mut self) -> Result<Ending, Halt> {
+        loop {
+            match self.watch.receive(&mut self.sandbox.worker)? {
+                Request::Done(ending) => return Ok(ending),
+                Request::Refused(refusal) => {
+                    self.refused(Refusal::Files(refusal.clipped(NOTE_LENGTH)))
+                }
+                Request::PartlyConfined => self.activity.landlock_abi = 0,
+                Request::Use(request) => {
+                    let answer = self.answer(request)?;
+                    self.watch.send(&mut self.sandbox.worker, &answer)?;
+                }
+            }
+        }
+    }
+
+    fn answer(&mut self, request: capability::Request) -> Result<Vec<u8>, Halt> {
+        Ok(match request {
+            capability::Request::Run(command) => protocol::encode(&self.run(&command)?),
+            capability::Request::SetMode(request) => protocol::encode(&self.set_mode(request)),
+            capability::Request::Http(request) => protocol::encode(&self.send(request)?),
+        }?)
+    }
+
+    fn run(
+        &mut self,
+        command: &programs::Command,
+    ) -> Result<Result<programs::Finished, programs::Error>, Halt> {
+        let program = clipped(&command.program, NOTE_LENGTH);
+        if let Err(refusal) = programs::check(self.sandbox.spec.grant.exec, &program) {
+            self.refused(Refusal::Programs(refusal));
+            return Ok(Err(programs::Error::Denied));
+        }
+        self.activity.is_partial |= !note(&mut self.activity.programs, program);
+        program::run(command, self.sandbox, self.watch)
+    }
+
+    fn set_mode(&mut self, files::SetMode { path, mode }: files::SetMode) -> Result<(), String> {
+        let Some(opened) = self.sandbox.open_dir(Path::new(&path)) else {
+            self.refused(Refusal::Files(files::Refusal::Write(path).clipped(NOTE_LENGTH)));
+            return Err("not granted".into());
+        };
+        let owner = self.sandbox.file_owner();
+        let set = opened.and_then(|(dir, rest)| files::set_mode(&dir, &rest, mode, owner));
+        set.map_err(|error| error.to_string())
+    }
+
+    fn send(&mut self, request: http::Request) -> Result<Result<http::Reply, http::Error>, Halt> {
+        let granted = self.sandbox.spec.grant.http.clone();
+        match self.watch.in_background(move || granted.check(request))? {
+            Ok(approved) => {
+                let (client, origin) = (self.client.clone(), approved.origin().to_string());
+                self.activity.is_partial |= !note(&mut self.activity.hosts, origin);
+                self.watch.in_background(move || approved.send(&client))
+            }
+            Err(error) => {
+                if let http::Error::Denied(http::Refusal::Http(origin)) = &error {
+                    self.refused(Refusal::Http(http::Refusal::Http(clipped(origin, NOTE_LENGTH))));
+                }
+                Ok(Err(error))
+            }
+        }
+    }
+
+    fn refused(&mut self, refusal: Refusal) {
+        self.activity.is_partial |= !note(&mut self.activity.refusals, refusal);
+    }
+}
+
+/// Returns whether `notes` holds it now.
+fn note<T: PartialEq>(notes: &mut Vec<T>, new: T) -> bool {
+    let is_known = notes.contains(&new);
+    let has_room = notes.len() < NOTE_LIMIT;
+    if !is_known && has_room {
+        notes.push(new);
+    }
+    is_known || has_room
+}

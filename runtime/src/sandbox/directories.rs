@@ -1,0 +1,193 @@
+//! A run's directories: made before it, handed to its user, and taken back or removed after it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cap_std::fs::Dir;
+use rustix::fs::{AtFlags, Gid, Uid, chownat};
+use rustix::process::geteuid;
+use tempfile::TempDir;
+
+use crate::files;
+use crate::paths::Paths;
+use crate::policy::{SandboxSpec, User};
+use crate::worker::protocol::Mount;
+
+const ROOT: User = User { uid: 0, gid: 0 };
+/// The largest single file in `read`, since a worker gets a copy.
+const COPY_LIMIT: u64 = 64 << 20;
+
+pub struct Directories {
+    pub config: PathBuf,
+    pub outputs: PathBuf,
+    /// All that the run may write beside its config dir.
+    pub granted: Vec<PathBuf>,
+    /// What the hook sees through WASI, with the config dir first.
+    pub mounts: Vec<Mount>,
+    user: Option<User>,
+    /// These are removed when the run ends.
+    scratch: Vec<TempDir>,
+}
+
+impl Directories {
+    pub fn create(spec: &SandboxSpec, paths: &Paths) -> Result<Self> {
+        let (user, files) = (spec.identity.user(), &spec.grant.files);
+        let mut scratch = Vec::new();
+        let config = match &spec.view.config_dir {
+            Some(kept) => kept.clone(),
+            None => scratch.push_mut(fresh_dir(paths, user)?).path().to_owned(),
+        };
+        let outputs = spec.view.outputs_dir.clone().unwrap_or(config.clone());
+
+        let mut granted = [files.write.as_slice(), std::slice::from_ref(&outputs)].concat();
+        granted.sort();
+        granted.dedup();
+        granted.retain(|dir| *dir != config);
+        files::create_dir(&config, 0o700)?;
+        // The deepest come first, so that only a directory with no grant inside it is made private.
+        granted.iter().rev().try_for_each(|dir| create_granted(dir, user))?;
+        chown_to(&config, user).context("failed to hand the config dir to the hook's user")?;
+
+        let mut directories = Self { config, outputs, granted, mounts: Vec::new(), user, scratch };
+        directories.mount_all(files.read.clone(), paths)?;
+        Ok(directories)
+    }
+
+    pub fn writable(&self) -> impl Iterator<Item = &Path> {
+        self.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.host.as_path())
+    }
+
+    /// Mounts each grant that no other covers, since a guest picks the longest prefix.
+    fn mount_all(&mut self, mut read: Vec<PathBuf>, paths: &Paths) -> Result<()> {
+        read.sort();
+        let write = [std::slice::from_ref(&self.config), &self.granted].concat();
+        let wanted = write.iter().map(|dir| (dir, true)).chain(read.iter().map(|dir| (dir, false)));
+        for (path, writable) in wanted {
+            let covers =
+                |mount: &Mount| mount.host == mount.guest && path.starts_with(&mount.guest);
+            if self.mounts.iter().any(covers) {
+                continue;
+            } else if path.is_dir() {
+                self.mounts.push(Mount { host: path.clone(), guest: path.clone(), writable });
+            } else if path.is_file() {
+                self.mount_copy(path, paths)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// WASI grants only directories, so one file is shown in a directory of copies.
+    fn mount_copy(&mut self, file: &Path, paths: &Paths) -> Result<()> {
+        let found = file.metadata()?;
+        let read_bit = self.user.map_or(0o444, |user| match user {
+            _ if user.uid == found.uid() => 0o400,
+            _ if user.gid == found.gid() => 0o040,
+            _ => 0o004,
+        });
+        ensure!(
+            found.mode() & read_bit != 0,
+            "policy grants {}, but the hook's user may not read it",
+            file.display()
+        );
+        let (guest, name) = file.parent().zip(file.file_name()).context("a file has a name")?;
+        let copies = match self.mounts.iter().find(|mount| mount.guest == guest) {
+            Some(mount) => mount.host.clone(),
+            None => {
+                let host = self.scratch.push_mut(fresh_dir(paths, None)?).path().join("copies");
+                fs::create_dir(&host)?;
+                fs::set_permissions(&host, Permissions::from_mode(0o755))?;
+                self.mounts.push(Mount {
+                    host: host.clone(),
+                    guest: guest.into(),
+                    writable: false,
+                });
+                host
+            }
+        };
+        let copy = copies.join(name);
+        fs::write(&copy, files::read(file, COPY_LIMIT)?)?;
+        Ok(fs::set_permissions(copy, Permissions::from_mode(0o444))?)
+    }
+}
+
+impl Drop for Directories {
+    fn drop(&mut self) {
+        if self.user.is_some() {
+            restore_owner(&self.config);
+        }
+    }
+}
+
+fn create_granted(dir: &Path, user: Option<User>) -> Result<()> {
+    ensure!(!dir.is_file(), "`write` grants directories, and {} is a file", dir.display());
+    if !dir.is_dir() {
+        files::create_dir(dir, 0o700)?;
+        chown(dir, user.map(|user| user.uid), user.map(|user| user.gid))?;
+    }
+    Ok(())
+}
+
+/// A private directory that `user` can reach by its path.
+fn fresh_dir(paths: &Paths, user: Option<User>) -> Result<TempDir> {
+    let mut parent = paths.state("work");
+    files::create_dir(&parent, 0o711)?;
+    remove_abandoned(&parent);
+    let open_to_all = |dir: &Path| dir.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
+    if user.is_some() && !parent.ancestors().all(open_to_all) {
+        // The user could not get through a root that is private, as those of `mktemp -d` are.
+        parent = std::env::temp_dir();
+    }
+    let mut builder = tempfile::Builder::new();
+    let prefix = format!("heatshield-{}-", std::process::id());
+    builder.prefix(&prefix).permissions(Permissions::from_mode(0o700));
+    builder.tempdir_in(&parent).with_context(|| format!("failed to write in {}", parent.display()))
+}
+
+/// Removes the directories of passes that were killed.
+fn remove_abandoned(parent: &Path) {
+    for dir in files::list(parent).unwrap_or_default() {
+        let name = dir.file_name().unwrap_or_default().to_string_lossy();
+        if name.split('-').nth(1).is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+            let _ = fs::remove_dir_all(&dir);
+        }
+    }
+}
+
+/// Gives the config dir to the run's user. The directory's group stays behind as a record of who
+/// owns its contents, so they are walked only when that changes.
+fn chown_to(dir: &Path, user: Option<User>) -> Result<()> {
+    if !geteuid().is_root() {
+        return Ok(());
+    }
+    let owner = user.unwrap_or(ROOT);
+    if dir.metadata()?.gid() != owner.gid {
+        chown_contents(&Dir::open_ambient_dir(dir, cap_std::ambient_authority())?, owner)?;
+    } else if user.is_none() && dir.metadata()?.uid() == ROOT.uid {
+        return Ok(());
+    }
+    Ok(chown(dir, Some(owner.uid), Some(owner.gid))?)
+}
+
+fn chown_contents(dir: &Dir, owner: User) -> Result<()> {
+    for entry in dir.entries()? {
+        let entry = entry?;
+        let found = entry.metadata()?;
+        if found.is_dir() {
+            chown_contents(&entry.open_dir()?, owner)?;
+        } else if cap_std::fs::MetadataExt::nlink(&found) > 1 {
+            // Its other name may lie outside the directory, where the user must own nothing.
+            continue;
+        }
+        let (uid, gid) = (Uid::from_raw(owner.uid), Gid::from_raw(owner.gid));
+        chownat(dir, entry.file_name(), Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)?;
+    }
+    Ok(())
+}
+
+/// Undoes [`chown_to`], so that the next hook under this uid cannot get at the directory.
+fn restore_owner(dir: &Path) {
+    let _ = chown(dir, Some(ROOT.uid), None);
+    let _ = fs::set_permissions(dir, Permissions::from_mode(0o700));
+}
