@@ -17,6 +17,7 @@ pub mod deploy;
 
 pub mod collect;
 pub mod journal;
+pub mod merge;
 pub mod signal;
 
 pub mod catalog;

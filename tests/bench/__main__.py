@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cloud
 import local
+import peaks
 from agents import Bench
 
 MEASUREMENTS = {
@@ -19,6 +20,7 @@ MEASUREMENTS = {
     "json-file": local.json_files,
     "whole-chain": local.whole_chain,
     "memory": local.idle_memory,
+    "peak-memory": peaks.peak_memory,
     "idle-poll": local.idle_poll,
     "size": local.installed_size,
     "growth": local.growth,

@@ -8,14 +8,14 @@ use anyhow::{Context, Result};
 
 use super::daemon::Event;
 use crate::collect::{self, Snapshot, Stamp};
-use crate::deploy::Handover;
+use crate::deploy::{Attachment, Handover};
 use crate::paths::Paths;
 use crate::settings::REFRESH;
 
 pub struct Running {
     pub child: Option<Child>,
     pub changes: Snapshot,
-
+    _attachments: Vec<Attachment>,
     /// The journal's directory before the command.
     deployed: Option<Stamp>,
 }
@@ -32,9 +32,8 @@ impl Running {
             Some(text) => command.args(["-c", text]),
             None => command.arg0(REFRESH),
         };
+        let attachments = handover.give_to(&mut command, paths)?;
         command
-            .env("OS_CONFIG_FILES", std::env::join_paths(&handover.files)?)
-            .env(Handover::VARIABLE, serde_json::to_string(handover)?)
             .envs(paths.environment())
             .stdin(Stdio::null())
             // What stops the agent's group must not stop a deployment.
@@ -44,7 +43,7 @@ impl Running {
         }
         let deployed = collect::stamp(&paths.deployed());
         let child = command.spawn().context("failed to start the refresh")?;
-        Ok(Self { child: Some(child), changes, deployed })
+        Ok(Self { child: Some(child), changes, _attachments: attachments, deployed })
     }
 
     pub fn report_to(&mut self, events: Sender<Event>) {

@@ -144,9 +144,11 @@ impl Agent {
         if !force && changes.is_empty() && !self.journal_has_work() {
             return Ok(None);
         }
-        let listed = collect::deployments(&self.handover.files).unwrap_or_default().into_iter();
-        let merged = listed.filter(|deployment| deployment.kind == Kind::Merged);
-        self.handover.merged = Some(merged.map(|deployment| deployment.id.to_string()).collect());
+        drop(changes);
+        let merged = self.collector.decide();
+        self.handover.files = self.collector.cache.paths(&merged.keys);
+        (self.keys, self.handover.decisions) = (merged.keys, Some(merged.decisions));
+        let changes = self.collector.cache.changes(&self.keys);
         let (cache, command) = (&self.collector.cache, self.shell_command());
         warn_if_failed(cache.publish(&self.keys));
         // Another command may read the backup. The built-in pass need not wait for it.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use super::console::Console;
 use crate::deploy::{Flow, Pass, Setup, Status};
 use crate::journal::Journal;
-use crate::model::{Deployment, document};
+use crate::model::{Deployment, Entry, Raw, document};
 use crate::paths::Paths;
 use crate::{log, refresh};
 
@@ -33,17 +33,17 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let document = document::read(&args.file)?;
-    let entries = document::entries(document.clone());
-    let entries =
-        entries.with_context(|| format!("{} holds no deployments", args.file.display()))?;
+    let contents = document::contents(document::read(&args.file)?);
+    let contents =
+        contents.with_context(|| format!("{} holds no deployments", args.file.display()))?;
+    let deployments = Vec::from_iter(Entry::list(&contents.list).iter().map(Entry::open));
     let setup = Setup::load(paths)?;
-    run_now(&setup, &document, &Deployment::list(entries), args.force, args.json)
+    run_now(&setup, &contents.metadata, &deployments, args.force, args.json)
 }
 
 pub fn run_now(
     setup: &Setup,
-    document: &serde_json::Value,
+    document: &Raw,
     deployments: &[Deployment],
     force: bool,
     json: bool,
@@ -54,10 +54,11 @@ pub fn run_now(
         deployments.iter().try_for_each(|deployment| journal.forget(&deployment.id))?;
     }
     let mut console = Console::new(json);
-    let rendered = refresh::render_merged(setup, document, deployments);
+    let entries = Vec::from_iter(deployments.iter().map(Entry::from));
+    let (decisions, rendered) = refresh::render_merged(setup, document, &entries);
     let flow = pass.deploy(deployments, &mut console);
     if flow == Flow::Finished {
-        pass.settle_merged(deployments, &rendered, &mut console);
+        pass.settle_merged(deployments, &decisions, &rendered, &mut console);
     }
     let undelivered = pass.finish(PATIENCE);
 

@@ -44,7 +44,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         );
         // One that is only queued may have run by the time that we get the lock.
         let force = state != State::New;
-        return apply::run_now(&setup, &serde_json::Value::Null, &[deployment], force, false);
+        return apply::run_now(&setup, &Default::default(), &[deployment], force, false);
     }
     let cause = match setup.courier().deliver(&deployment, None, false) {
         Delivery::Done => {

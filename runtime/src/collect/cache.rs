@@ -3,17 +3,17 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use serde_json::Value;
 
 use crate::files;
-use crate::model::{Digest, document, json};
+use crate::model::raw::Layout;
+use crate::model::{Digest, Raw, document, json};
 use crate::settings::Settings;
 
 const LIST: &str = "os_config_files.json";
@@ -33,7 +33,7 @@ pub struct Cache {
 }
 
 /// The changed keys as they were when a command started.
-pub struct Snapshot(Vec<(String, Vec<u8>)>);
+pub struct Snapshot(Vec<(String, Option<Stamp>, Raw)>);
 
 impl Cache {
     pub fn new(settings: &Settings) -> Self {
@@ -53,20 +53,17 @@ impl Cache {
         keys.iter().map(|key| self.path(key)).collect()
     }
 
+    /// `extension` is `json`, `json.orig` or `json.last`.
     fn on_disk(&self, key: &str, extension: &str) -> PathBuf {
-        let mut name = utf8_percent_encode(key, NOT_IN_NAMES).to_string();
-        if name.len() > 200 {
-            name = Digest::of(key.as_bytes()).to_string();
-        }
-        self.dir.join(format!("{name}.{extension}"))
+        self.dir.join(format!("{}.{extension}", encoded(key)))
     }
 
     pub fn stamp(&self, key: &str) -> Option<Stamp> {
         stamp(&self.path(key))
     }
 
-    pub fn read(&self, key: &str) -> Option<Value> {
-        document::read_json(&self.path(key)).ok()
+    pub fn read(&self, key: &str) -> Option<Raw> {
+        document::read_raw(&self.path(key)).ok()
     }
 
     pub fn lock(&self) -> Option<File> {
@@ -75,48 +72,45 @@ impl Cache {
     }
 
     /// Returns the keys, and sets `news` if any differed from what was there.
-    pub(super) fn store_all(
-        &mut self,
-        source: &str,
-        keys: Vec<(String, Value)>,
-        news: &mut bool,
-    ) -> Vec<String> {
-        // Two deployments may share a name. The later one's config is the key's.
-        let latest: HashMap<&String, &Value> = keys.iter().map(|(key, data)| (key, data)).collect();
+    pub(super) fn store_all(&mut self, keys: Vec<(String, Raw)>, news: &mut bool) -> Vec<String> {
+        // Two local directories may hold one name. The later file is the key's.
+        let latest: HashMap<&String, &Raw> = keys.iter().map(|(key, data)| (key, data)).collect();
         for (key, data) in latest {
             let differs = self.read(key).as_ref() != Some(data);
             if differs || self.in_memory.contains_key(key) {
-                // Zaqar hands a message out once, so the cache is then its only copy.
-                self.store(key, &json::indented(data, 1), source == "zaqar");
+                self.store(key, data, differs);
             }
             *news |= differs;
         }
         keys.into_iter().map(|(key, _)| key).collect()
     }
 
-    fn store(&mut self, key: &str, text: &str, durably: bool) {
+    fn store(&mut self, key: &str, data: &Raw, differs: bool) {
         let (latest, first) = (self.on_disk(key, "json"), self.on_disk(key, "json.orig"));
-        let stored = if durably {
-            files::write(&latest, text, 0o600)
+        // Zaqar hands a message out once, so the cache is then its only copy.
+        let stored = if key == "zaqar" {
+            draft(&latest, data).and_then(|draft| files::publish(draft, &latest))
         } else {
-            files::replace(&latest, text, 0o600)
+            replace(&latest, data)
         };
         let Err(error) = stored else {
             self.in_memory.remove(key);
             if !first.exists() {
-                let _ = files::replace(&first, text, 0o600);
+                let _ = replace(&first, data);
             }
             return;
         };
         if !self.in_memory.contains_key(key) {
             tracing::warn!("keeping the metadata in memory: {error:#}");
+        } else if !differs {
+            return;
         }
         let name = latest.file_name().unwrap_or_default();
         if let Ok(memory) = rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC) {
             // The same descriptor again, since a running pass knows it by number.
             let file = self.in_memory.entry(key.into()).or_insert(memory.into());
             let _ = File::create(format!("/proc/self/fd/{}", file.as_raw_fd()))
-                .and_then(|mut file| file.write_all(text.as_bytes()));
+                .and_then(|mut file| file.write_all(data.as_str().as_bytes()));
         }
     }
 
@@ -129,27 +123,34 @@ impl Cache {
             if self.unchanged.get(key) == Some(&stamps) {
                 continue;
             }
-            let [latest, last] = files.map(|file| fs::read(file).unwrap_or_default());
-            let parse = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).ok();
-            let same = latest == last || parse(&latest) == parse(&last);
-            if same && self.on_disk(key, "json.orig").exists() {
+            let [latest, last] = files.map(|file| document::read_raw(&file).ok());
+            if latest == last && self.on_disk(key, "json.orig").exists() {
                 self.unchanged.insert(key.clone(), stamps);
             } else {
-                changed.push((key.clone(), latest));
+                changed.push((key.clone(), stamps[0], latest.unwrap_or_default()));
             }
         }
         Snapshot(changed)
     }
 
     /// Notes that a command has succeeded on this data.
-    pub fn commit(&self, snapshot: Snapshot) -> Result<()> {
-        for (key, bytes) in snapshot.0 {
-            files::replace(&self.on_disk(&key, "json.last"), &bytes, 0o600)?;
-            if !self.on_disk(&key, "json.orig").exists() {
-                files::replace(&self.on_disk(&key, "json.orig"), &bytes, 0o600)?;
+    pub fn commit(&mut self, snapshot: Snapshot) -> Result<()> {
+        for (key, _, data) in &snapshot.0 {
+            replace(&self.on_disk(key, "json.last"), data)?;
+            if !self.on_disk(key, "json.orig").exists() {
+                replace(&self.on_disk(key, "json.orig"), data)?;
             }
         }
+        self.commit_in_memory(&snapshot);
         Ok(())
+    }
+
+    /// Like [`commit`](Self::commit) for this process only. The next one sees a change again.
+    pub fn commit_in_memory(&mut self, snapshot: &Snapshot) {
+        for (key, latest, _) in &snapshot.0 {
+            let last = stamp(&self.on_disk(key, "json.last"));
+            self.unchanged.insert(key.clone(), [*latest, last]);
+        }
     }
 
     /// The files of the last command.
@@ -197,6 +198,33 @@ impl Snapshot {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+}
+
+/// The name of the file that holds a key's latest data.
+pub fn file_for(key: &str) -> String {
+    format!("{}.json", encoded(key))
+}
+
+fn encoded(key: &str) -> String {
+    let name = utf8_percent_encode(key, NOT_IN_NAMES).to_string();
+    if name.len() > 200 { Digest::of(key.as_bytes()).to_string() } else { name }
+}
+
+/// Indented, the data can be many times its size, so it goes straight to the file.
+fn draft(path: &Path, data: &Raw) -> Result<tempfile::NamedTempFile> {
+    let draft = files::draft(path, 0o600)?;
+    let fill = || -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(64 << 10, draft.as_file());
+        data.write(Layout::Indented, &mut out)?;
+        out.flush()
+    };
+    fill().with_context(|| format!("failed to write {}", path.display()))?;
+    Ok(draft)
+}
+
+fn replace(path: &Path, data: &Raw) -> Result<()> {
+    let renamed = draft(path, data)?.persist(path).map_err(io::Error::from);
+    renamed.map(drop).with_context(|| format!("failed to write {}", path.display()))
 }
 
 pub fn stamp(file: &Path) -> Option<Stamp> {

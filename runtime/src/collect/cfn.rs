@@ -1,9 +1,8 @@
 //! POLL_SERVER_CFN: `DescribeStackResource` on Heat's CloudFormation API.
 
-use serde_json::{Map, Value};
-
-use super::{Fetch, Fetched, Fingerprint, as_document};
+use super::{Fetch, Fetched, Fingerprint, as_document, joined};
 use crate::http::{Client, Error, Kind, Method, Reply, Request, Result};
+use crate::model::Raw;
 use crate::openstack::ec2::Keys;
 use crate::settings;
 
@@ -43,18 +42,15 @@ impl Fetch for Cfn {
             replies.push((self.describe(client, resource)?, field));
         }
         let bodies: Vec<&[u8]> = replies.iter().map(|(reply, _)| reply.body.as_slice()).collect();
-        self.last.unless_same(&bodies, remembered, || {
-            let mut document = Map::new();
-            for (reply, field) in &replies {
-                document.extend(extract(reply, field)?);
-            }
-            Ok(Fetched::Document(document))
+        self.last.unless_same(self.last.of(bodies), remembered, || {
+            let documents = replies.iter().map(|(reply, field)| extract(reply, field));
+            Ok(Fetched::Document(joined(documents.collect::<Result<_>>()?)))
         })
     }
 }
 
 /// `path` is a field of the resource, then perhaps keys inside its JSON.
-fn extract(reply: &Reply, path: &str) -> Result<Map<String, Value>> {
+fn extract(reply: &Reply, path: &str) -> Result<Raw> {
     let mut keys = path.split('.');
     let field = keys.next().unwrap_or_default();
     let text = String::from_utf8_lossy(&reply.body);
@@ -68,13 +64,10 @@ fn extract(reply: &Reply, path: &str) -> Result<Map<String, Value>> {
     let json = element
         .and_then(|element| element.text())
         .ok_or_else(|| reply.invalid(&format!("no {field}")))?;
-    let mut value: Value =
-        serde_json::from_str(json).map_err(|error| reply.invalid(&format!("bad JSON: {error}")))?;
+    let mut value =
+        Raw::new(json.into()).map_err(|error| reply.invalid(&format!("bad JSON: {error}")))?;
     for key in keys {
-        value = value
-            .get_mut(key)
-            .map(Value::take)
-            .ok_or_else(|| reply.invalid(&format!("no key {key}")))?;
+        value = value.get(key).ok_or_else(|| reply.invalid(&format!("no key {key}")))?;
     }
-    as_document(value, |what| reply.invalid(what))
+    as_document(value, reply)
 }

@@ -4,13 +4,12 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
-use serde_json::{Map, Value};
+use anyhow::{Result, ensure};
 
-use crate::model::document;
+use crate::model::{Raw, document};
 
 /// `None` if there is no such drive.
-pub fn read() -> Result<Option<Map<String, Value>>> {
+pub fn read() -> Result<Option<Raw>> {
     let listing = Command::new("blkid").args(["-o", "export"]).output();
     let listing = listing.map(|listed| listed.stdout).unwrap_or_default();
     let Some(device) = find(&String::from_utf8_lossy(&listing)) else {
@@ -42,11 +41,10 @@ fn find(listing: &str) -> Option<String> {
     })
 }
 
-fn read_from(dir: &Path) -> Result<Option<Map<String, Value>>> {
-    match document::read_json(&dir.join("ec2/latest/meta-data.json"))? {
-        Value::Object(document) => Ok(Some(document)),
-        _ => bail!("its meta-data.json is not a JSON object"),
-    }
+fn read_from(dir: &Path) -> Result<Option<Raw>> {
+    let document = document::read_raw(&dir.join("ec2/latest/meta-data.json"))?;
+    ensure!(document.is_object(), "its meta-data.json is not a JSON object");
+    Ok(Some(document))
 }
 
 fn run(command: &mut Command) -> Result<()> {

@@ -31,8 +31,7 @@ impl Ec2 {
 
 impl Fetch for Ec2 {
     fn fetch(&mut self, client: &Client, _: bool) -> Result<Fetched> {
-        let cached = document::read_json(&self.cached).unwrap_or_default();
-        if cached.as_object().is_some_and(|members| !members.is_empty()) {
+        if document::read_raw(&self.cached).is_ok_and(|data| data.is_object() && data.is_truthy()) {
             return Ok(Fetched::Same);
         }
         let Some(endpoint) = &self.endpoint else {
@@ -48,7 +47,8 @@ impl Fetch for Ec2 {
             Err(error) => tracing::warn!("failed to read the config drive: {error:#}"),
         }
         let mut crawl = Crawl { client, timeout: endpoint.timeout, requests: 0 };
-        let tree = crawl.tree(&endpoint.url, 0).map(Fetched::Document);
+        let tree = crawl.tree(&endpoint.url, 0);
+        let tree = tree.map(|tree| Fetched::Document((&Value::Object(tree)).into()));
         tree.inspect_err(|error| {
             self.failure = Some((error.clone(), Instant::now() + self.backoff.pause()))
         })

@@ -1,6 +1,6 @@
 //! POLL_SERVER_HEAT: the server's metadata from Heat's own API.
 
-use super::{Fetch, Fetched, Fingerprint, as_document};
+use super::{Fetch, Fetched, Fingerprint, as_document, json_body};
 use crate::http::{Client, Method, Request, Result};
 use crate::openstack::{Session, resource_url};
 use crate::settings;
@@ -24,16 +24,15 @@ impl Heat {
 impl Fetch for Heat {
     fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched> {
         let settings::Heat { stack_id, resource_name, .. } = &self.settings;
-        let reply = self.session.call(client, "orchestration", |endpoint| {
+        let mut reply = self.session.call(client, "orchestration", |endpoint| {
             Ok(Request::new(
                 Method::GET,
                 resource_url(endpoint, stack_id, resource_name, "metadata"),
             ))
         })?;
-        self.last.unless_same(&reply.body, remembered, || {
-            let metadata = reply.json()?.get_mut("metadata").map(serde_json::Value::take);
-            as_document(metadata.unwrap_or_default(), |what| reply.invalid(what))
-                .map(Fetched::Document)
+        self.last.unless_same(self.last.of(&reply.body), remembered, || {
+            let metadata = json_body(&mut reply)?.get("metadata");
+            as_document(metadata.unwrap_or_default(), &reply).map(Fetched::Document)
         })
     }
 }

@@ -2,10 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use super::{TRANSPORTS, cache};
-use crate::model::{Deployment, Entry, document};
+use crate::model::{Entry, Raw, document};
 
 /// Where a list of deployments came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +20,11 @@ impl Source {
     /// `None` for a file that has no say about deployments.
     pub fn of(file: &Path) -> Option<Self> {
         let name = cache::file_name(file);
-        match name.strip_suffix(".json").unwrap_or(&name) {
+        Self::of_key(name.strip_suffix(".json").unwrap_or(&name))
+    }
+
+    pub(super) fn of_key(key: &str) -> Option<Self> {
+        match key {
             "ec2" => None,
             "heat_local" | "cfn-init-data" | "last_metadata" => Some(Self::Boot),
             key if TRANSPORTS.contains(&key) => Some(Self::Heat),
@@ -43,9 +45,6 @@ pub fn lists(files: &[PathBuf]) -> Vec<(Source, Vec<Entry>)> {
 
 fn list_in(file: &Path) -> Option<(Source, Vec<Entry>)> {
     let source = Source::of(file)?;
-    let Value::Array(listed) = document::read_json(file).ok()?.get_mut("deployments")?.take()
-    else {
-        return None;
-    };
-    Some((source, listed.into_iter().map(|one| Entry::from(&Deployment::new(one))).collect()))
+    let list = document::read_raw(file).ok()?.get(document::DEPLOYMENTS).filter(Raw::is_array)?;
+    Some((source, Entry::list(&list)))
 }

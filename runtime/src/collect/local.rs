@@ -4,12 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use serde_json::{Map, Value};
 
-use super::{Fetch, Fetched};
+use super::{Fetch, Fetched, joined};
 use crate::files;
 use crate::http::{Client, Error, Kind, Result};
-use crate::model::document;
+use crate::model::{Raw, document};
 
 /// `heat_local`: what cloud-init wrote at first boot.
 pub struct BootData(pub Vec<PathBuf>);
@@ -24,20 +23,20 @@ fn unreadable(error: anyhow::Error) -> Error {
 impl Fetch for BootData {
     /// A bad file is skipped, and is an error only if there is no good one.
     fn fetch(&mut self, _: &Client, _: bool) -> Result<Fetched> {
-        let (mut merged, mut failure) = (None::<Map<String, Value>>, None);
+        let (mut documents, mut failure) = (Vec::new(), None);
         for file in self.0.iter().filter(|file| file.exists()) {
-            match document::read_json(file) {
-                Ok(Value::Object(members)) => merged.get_or_insert_default().extend(members),
+            match document::read_raw(file) {
+                Ok(document) if document.is_object() => documents.push(document),
                 Ok(_) => {
                     failure = Some(anyhow::anyhow!("{} must hold a JSON object", file.display()))
                 }
                 Err(error) => failure = Some(error),
             }
         }
-        match (merged, failure) {
-            (Some(merged), _) => Ok(Fetched::Document(merged)),
-            (None, Some(error)) => Err(unreadable(error)),
-            (None, None) => Ok(Fetched::Nothing),
+        match failure {
+            _ if !documents.is_empty() => Ok(Fetched::Document(joined(documents))),
+            Some(error) => Err(unreadable(error)),
+            None => Ok(Fetched::Nothing),
         }
     }
 }
@@ -53,7 +52,7 @@ impl Fetch for Directories {
 }
 
 /// What is here becomes root's deployments, so nobody else may be able to write it.
-fn read_directory(dir: &Path) -> anyhow::Result<Vec<(String, Value)>> {
+fn read_directory(dir: &Path) -> anyhow::Result<Vec<(String, Raw)>> {
     let check = |path: &Path| -> anyhow::Result<()> {
         ensure!(
             path.metadata()?.mode() & 0o002 == 0,
@@ -73,7 +72,7 @@ fn read_directory(dir: &Path) -> anyhow::Result<Vec<(String, Value)>> {
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if !name.starts_with('.') && file.is_file() {
             check(&file)?;
-            documents.push((name, document::read_json(&file)?));
+            documents.push((name, document::read_raw(&file)?));
         }
     }
     Ok(documents)

@@ -1,8 +1,6 @@
 //! ZAQAR_MESSAGE: each message on the server's queue is a whole snapshot of the metadata.
 
-use serde_json::Value;
-
-use super::{Fetch, Fetched, as_document};
+use super::{Fetch, Fetched, as_document, json_body};
 use crate::http::{Client, Method, Request, Result};
 use crate::openstack::Session;
 use crate::settings;
@@ -21,15 +19,16 @@ impl Zaqar {
 impl Fetch for Zaqar {
     /// An empty queue means that the last snapshot is current.
     fn fetch(&mut self, client: &Client, _: bool) -> Result<Fetched> {
-        let reply = self.session.call_queue(client, &self.queue, |mut url| {
+        let mut reply = self.session.call_queue(client, &self.queue, |mut url| {
             url.set_query(Some("pop=1"));
             Ok(Request::new(Method::DELETE, url))
         })?;
         if reply.body.is_empty() {
             return Ok(Fetched::Same);
         }
-        match reply.json()?.pointer_mut("/messages/0/body").map(Value::take) {
-            Some(body) => as_document(body, |what| reply.invalid(what)).map(Fetched::Document),
+        let messages = json_body(&mut reply)?.get("messages").unwrap_or_default();
+        match messages.items().next().and_then(|message| message.get("body")) {
+            Some(body) => as_document(body, &reply).map(Fetched::Document),
             None => Ok(Fetched::Same),
         }
     }

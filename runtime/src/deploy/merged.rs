@@ -3,10 +3,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{Flow, Observer, Pass, skip};
 use crate::journal::State;
+use crate::merge::{Decision, Decisions};
 use crate::model::{Deployment, DeploymentId, Kind, Outcome};
 use crate::policy::OnInterrupt;
 use crate::{files, signal};
@@ -19,16 +20,14 @@ impl Pass<'_> {
     pub fn settle_merged(
         &mut self,
         deployments: &[Deployment],
+        decisions: &Decisions,
         refresh: &Result<()>,
         observer: &mut dyn Observer,
     ) {
-        let known = self.setup.handover.as_ref().and_then(|agent| agent.merged.as_ref());
         for deployment in deployments.iter().filter(|deployment| deployment.kind == Kind::Merged) {
             let id = &deployment.id;
             // It was listed after this refresh began, so its config has not been applied yet.
-            if known.is_some_and(|known| !known.iter().any(|one| one == id.as_str())) {
-                continue;
-            }
+            let Some(decision) = decisions.get(id) else { continue };
             match self.journal.state(id) {
                 State::Done => skip(deployment, "already deployed", observer),
                 State::Unsent(marker) => self.resend(deployment, &marker, observer),
@@ -36,7 +35,7 @@ impl Pass<'_> {
                 _ if self.marker(id).exists() && !self.journal.result_path(id).exists() => {
                     skip(deployment, "already deployed", observer)
                 }
-                _ => self.answer_merged(deployment, refresh, observer),
+                _ => self.answer_merged(deployment, decision, refresh, observer),
             };
         }
     }
@@ -44,44 +43,22 @@ impl Pass<'_> {
     fn answer_merged(
         &mut self,
         deployment: &Deployment,
+        decision: &Decision,
         refresh: &Result<()>,
         observer: &mut dyn Observer,
     ) -> Flow {
-        let taken = self.check_merged(deployment);
-        let error = taken.as_ref().err().or(refresh.as_ref().err());
-        let message = error.map(|error| format!("{error:#}"));
+        let answer = decision.answer(&deployment.id, refresh);
+        let message = answer.as_ref().err().cloned();
         if !signal::is_awaited(deployment) {
             let why = message.as_deref().unwrap_or("its config is merged into the metadata");
             return skip(deployment, why, observer);
         }
-        let outcome = match &message {
-            Some(message) => Outcome::failure(deployment, message),
-            None => Outcome::success(
-                format!("os-apply-config deployment {} completed", deployment.id),
-                String::new(),
-            ),
-        };
+        let outcome = answer.unwrap_or_else(|message| Outcome::failure(deployment, &message));
         let flow = self.answer(deployment, outcome, &message.unwrap_or_default(), observer);
         // Only for going back to the Python agent, so no reason to fail.
         let _ = files::create_dir(&self.setup.paths.at(MARKERS), 0o755)
             .and_then(|()| files::replace(&self.marker(&deployment.id), "", 0o644));
         flow
-    }
-
-    fn check_merged(&self, deployment: &Deployment) -> Result<()> {
-        self.runner.admit(deployment)?;
-        // Under its old name the agent merges unless policy forbids it.
-        let has_merged = self.setup.handover.as_ref().is_some_and(|agent| agent.always_merge);
-        if !has_merged || self.setup.policy.merge_config.is_some() {
-            self.setup.policy.check_merging(&self.setup.paths)?;
-        }
-        let config = deployment.document["config"].as_str().unwrap_or_default();
-        ensure!(
-            config.trim().is_empty() || deployment.group() == "os-apply-config",
-            "the config is text, which cannot be merged into the metadata. If a hook should run \
-             it, give it a `group`, such as `script`"
-        );
-        Ok(())
     }
 
     fn marker(&self, id: &DeploymentId) -> PathBuf {

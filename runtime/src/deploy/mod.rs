@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 
 pub use courier::{Courier, Delivery};
-pub use handover::Handover;
+pub use handover::{Attachment, Handover};
 pub use observer::{Logged, Observer, Report, Status};
 pub use runner::{Execution, Runner, Supervisor};
 pub use setup::Setup;

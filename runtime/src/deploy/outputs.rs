@@ -4,14 +4,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
 use crate::model::Outcome;
+use crate::model::raw::{VALUE_LIMIT, count_values};
 use crate::run::{Monitor, Stream, Tail};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
 
 /// The output whose value is the whole result.
 const WHOLE_BODY: &str = "deploy_signal_body";
-/// Parsed, a small value takes a hundred times its text, and the pass has no limit on memory.
-const VALUE_LIMIT: usize = 100_000;
 
 pub fn decode(outputs: Vec<Entry>) -> Result<Map<String, Value>> {
     let values: usize = outputs.iter().map(|entry| count_values(&entry.value)).sum();
@@ -25,20 +24,6 @@ pub fn decode(outputs: Vec<Entry>) -> Result<Map<String, Value>> {
         Ok((name, value))
     };
     outputs.into_iter().map(decode).collect()
-}
-
-/// At least as many as there are, without parsing.
-fn count_values(json: &str) -> usize {
-    let (mut count, mut in_string, mut bytes) = (1, false, json.bytes());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' if !in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
 }
 
 pub fn merge(outcome: &mut Outcome, mut outputs: Map<String, Value>, monitor: &mut dyn Monitor) {

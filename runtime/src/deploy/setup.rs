@@ -62,6 +62,10 @@ impl Setup {
         }
     }
 
+    pub fn settings(&self) -> Option<&Settings> {
+        self.settings.as_ref()
+    }
+
     /// An error if policy did not load.
     pub fn check_policy(&self) -> Result<()> {
         match &self.policy_error {

@@ -23,7 +23,8 @@ pub fn main(paths: &Paths, group: &str) -> Result<ExitCode> {
     let pruned = deployments.and_then(|deployments| match (deployments, &setup.policy_error) {
         // Bad policy admits no deployment, so everything would look left over.
         (_, Some(error)) => anyhow::bail!("{error}"),
-        (Some(deployments), None) => Runner::new(&setup).prune(hook.into(), &deployments),
+        (Some(deployments), None) => Runner::new(&setup)
+            .prune(hook.into(), &Vec::from_iter(deployments.iter().map(|one| one.open()))),
         (None, None) => Ok(()),
     });
     if let Err(error) = pruned {

@@ -26,7 +26,8 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
 
     let setup = Setup::unattended(paths);
     let mut pass = Pass::begin(&setup)?;
-    let flow = pass.deploy(&deployments.unwrap_or_default(), &mut Logged);
+    let flow = pass
+        .deploy(&Vec::from_iter(deployments.iter().flatten().map(|one| one.open())), &mut Logged);
     pass.finish(setup.patience());
     Ok(match flow {
         Flow::Finished => ExitCode::SUCCESS,

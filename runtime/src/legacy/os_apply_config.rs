@@ -5,14 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
-use serde_json::Value;
 use tracing::Level;
 
 use crate::deploy::Setup;
-use crate::model::json;
 use crate::paths::Paths;
 use crate::policy::STOCK_TEMPLATES;
-use crate::render::{self, key, metadata};
+use crate::render::{self, Tree, key, metadata};
 use crate::{log, refresh, say, text};
 
 /// Merge the server's metadata, and fill templates from it or print one value
@@ -87,7 +85,10 @@ fn run(paths: &Paths, args: &Args, templates: &Path) -> Result<ExitCode> {
         true => metadata::collected(paths, args.os_config_files.as_deref())?,
         false => named(&args.metadata),
     };
-    let metadata = metadata::read(&[fallbacks, sources].concat())?;
+    let documents =
+        metadata::documents([fallbacks, sources].concat()).collect::<Result<Vec<_>>>()?;
+    let collected = metadata::with_data(paths, &documents);
+    let metadata = Tree::merged(documents.into_iter().map(|(_, data)| data));
 
     match (given(&args.key), given(&args.boolean_key)) {
         (Some(name), ignored) => {
@@ -97,10 +98,11 @@ fn run(paths: &Paths, args: &Args, templates: &Path) -> Result<ExitCode> {
             say!("{}", value(&metadata, name, args)?);
         }
         (None, Some(name)) => {
-            let truth = key::find(&metadata, name).and_then(Value::as_bool);
+            let truth =
+                key::find(&metadata, name).and_then(|value| value.as_str().parse::<bool>().ok());
             return Ok(truth.map_or(255, |truth| u8::from(!truth)).into());
         }
-        (None, None) => apply(paths, args, templates, &metadata)?,
+        (None, None) => apply(paths, args, templates, &metadata, &collected)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -109,30 +111,39 @@ fn given(flag: &Option<String>) -> Option<&str> {
     flag.as_deref().filter(|text| !text.is_empty())
 }
 
-fn value(metadata: &Value, name: &str, args: &Args) -> Result<String> {
+fn value(metadata: &Tree, name: &str, args: &Args) -> Result<String> {
     let Some(value) = key::find(metadata, name) else {
         let missing = || format!("key {name} does not exist in the metadata");
         return args.key_default.clone().with_context(missing);
     };
     let kind = &args.kind;
-    match key::is_of_type(value, kind) {
-        Some(true) => Ok(json::text(value)),
+    match key::is_of_type(&value, kind) {
+        Some(true) => Ok(value.text()),
         // The value may well be a password.
         Some(false) => bail!("cannot interpret value of {name} as type {kind}; `raw` takes any"),
         None => bail!("unknown type {kind}; there are {}", Vec::from_iter(key::types()).join(", ")),
     }
 }
 
-fn apply(paths: &Paths, args: &Args, templates: &Path, metadata: &Value) -> Result<()> {
+fn apply(
+    paths: &Paths,
+    args: &Args,
+    templates: &Path,
+    metadata: &Tree,
+    collected: &[PathBuf],
+) -> Result<()> {
     let metadata = match given(&args.subhash) {
         Some(name) => (name.split('.').try_fold(metadata, |value, part| value.get(part)))
             .filter(|value| value.is_object())
             .with_context(|| format!("key {name} does not correspond to a hash in the metadata"))?,
         None => metadata,
     };
-    let outputs = render::tree(templates, metadata, |_| true)?;
     let root = args.output.as_deref().unwrap_or(paths.root());
     let is_live = root.canonicalize().ok() == paths.root().canonicalize().ok();
+    let held = is_live.then(|| refresh::check_heats_data(&Setup::unattended(paths), collected));
+    let held = held.and_then(Result::err).inspect(|cause| tracing::warn!("{cause}"));
+    let wanted = |template: &Path| held.is_none() || !refresh::is_own_template(template);
+    let outputs = render::tree(templates, metadata, wanted)?;
     let [settings, list] = STOCK_TEMPLATES.map(Path::new);
 
     for mut output in outputs.into_iter().filter(|_| !args.validate) {

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::agent::{Agent, Name};
 use crate::collect::Collector;
-use crate::model::json;
+use crate::model::raw::Layout;
 use crate::paths::Paths;
 use crate::settings::{Arguments, Settings};
 use crate::{log, say};
@@ -17,7 +17,7 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
     if settings.print_cachedir {
         say!("{}", settings.cachedir.display());
     } else if settings.print || settings.command.is_none() {
-        say!("{}", json::indented(&Collector::new(paths, &settings, true).peek().into(), 1));
+        say!("{}", Collector::new(paths, &settings, true).peek().to_text(Layout::Indented));
     } else if settings.one_time || settings.force {
         let force = settings.force;
         let mut agent = Agent::new(paths, Name::OsCollectConfig, arguments, settings);

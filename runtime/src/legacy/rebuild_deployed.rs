@@ -3,21 +3,23 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use serde_json::Value;
 
-use crate::model::{Deployment, Kind};
+use crate::model::{Entry, Kind, Raw, document};
 use crate::paths::Paths;
-use crate::render::metadata;
+use crate::render::{Tree, metadata};
 use crate::{files, say};
 
 pub fn main(paths: &Paths) -> Result<ExitCode> {
-    let Value::Array(entries) = metadata::current(paths)?["deployments"].take() else {
+    let metadata = metadata::read(metadata::current_files(paths)?)?;
+    let Some(list) = metadata.get(document::DEPLOYMENTS).map(Tree::raw).filter(Raw::is_array)
+    else {
         bail!("the metadata has no list of `deployments`; run os-collect-config first");
     };
+    let entries = Entry::list(&list);
     let dir = if paths.deployed().exists() { paths.deployed() } else { paths.old_deployed() };
     files::create_dir(&dir, 0o700)?;
     say!("Found {} deployments.", entries.len());
-    for deployment in Deployment::list(entries) {
+    for deployment in entries {
         let record = dir.join(format!("{}.json", deployment.id));
         if deployment.kind != Kind::Merged && !record.exists() {
             files::write(&record, "", 0o600)?;

@@ -1,7 +1,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::{DeploymentId, Group, json, python};
+use super::{DeploymentId, Group, Raw, json, python};
+use crate::text::clipped;
 
 const UNGROUPED: &str = "Heat::Ungrouped";
 
@@ -18,17 +19,8 @@ const SIGNAL_CREDENTIALS: [&str; 8] = [
 ];
 
 /// Whether a group's config is merged into the metadata instead of given to a hook.
-pub fn is_merged_group(group: &Value) -> bool {
+fn is_merged_group(group: &Value) -> bool {
     group.is_null() || group == "os-apply-config" || group == UNGROUPED
-}
-
-/// A config less the keys with which it could redirect the agent or replace Heat's list.
-pub fn mergeable(config: &Value) -> Value {
-    let mut config = config.clone();
-    if let Some(members) = config.as_object_mut() {
-        members.retain(|key, _| key != "os-collect-config" && key != "deployments");
-    }
-    config
 }
 
 /// One entry of Heat's list. Even a malformed one is kept, because Heat waits for its answer.
@@ -43,7 +35,7 @@ pub struct Deployment {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     Hook(Group),
-    /// See [`is_merged_group`].
+    /// Its config is merged into the metadata instead of given to a hook.
     Merged,
     /// A software component that has no config for this action.
     NothingToDo,
@@ -58,14 +50,28 @@ impl Deployment {
         };
         let (id, kind) = match id {
             Ok(id) => (id, prepare(&mut document)),
+            // Metadata that is not Heat's may list configs without ids, and they are merged.
+            Err(_) if is_bare_config(&document) => {
+                (DeploymentId::standing_in_for(&document.to_string()), prepare(&mut document))
+            }
             Err(error) => (DeploymentId::standing_in_for(&document.to_string()), Err(error)),
         };
         let kind = kind.unwrap_or_else(|error| Kind::Malformed(format!("{error:#}")));
         Self { id, kind, document }
     }
 
-    pub fn list(entries: Vec<Value>) -> Vec<Self> {
-        entries.into_iter().map(Self::new).collect()
+    /// An entry that cannot be parsed is malformed, and keeps only what its answer needs.
+    pub fn read(entry: &Raw) -> Self {
+        entry.parse().map(Self::new).unwrap_or_else(|flaw| {
+            let why = flawed_part(entry).unwrap_or_else(|| format!("the deployment {flaw}"));
+            Self { kind: Kind::Malformed(why), ..Self::new(salvage(entry)) }
+        })
+    }
+
+    /// Whether [`read`](Self::read) could give [`Kind::Merged`]. This is much cheaper.
+    pub fn may_be_merged(entry: &Raw) -> bool {
+        let group = entry.get("group").map_or(Ok(Value::Null), |group| group.parse());
+        entry.is_object() && group.is_ok_and(|name| is_merged_group(&name) || name == "component")
     }
 
     pub fn name(&self) -> &str {
@@ -106,6 +112,56 @@ impl Deployment {
         }
         copy
     }
+}
+
+fn is_bare_config(document: &Value) -> bool {
+    document["id"].is_null()
+        && document["config"].is_object()
+        && is_merged_group(&document["group"])
+}
+
+/// Names the input or the member that cannot be parsed, unless only the whole is over a limit.
+fn flawed_part(entry: &Raw) -> Option<String> {
+    let inputs = entry.get("inputs").unwrap_or_default();
+    let in_input = inputs.items().find_map(|input| {
+        let flaw = input.get("value")?.parse().err()?;
+        Some(format!("the input {:?} {flaw}", clipped(&input.get("name")?.string()?, 80)))
+    });
+    in_input.or_else(|| {
+        let flawed = |(key, value): (String, Raw)| Some((key, value.parse().err()?));
+        let (key, flaw) = entry.members().find_map(flawed)?;
+        Some(format!("the deployment's {:?} {flaw}", clipped(&key, 80)))
+    })
+}
+
+/// What names a deployment, its outputs, and the inputs that Heat adds.
+fn salvage(entry: &Raw) -> Value {
+    /// Heat adds about a dozen, after the template's own.
+    const INPUTS_KEPT: usize = 100;
+    let plain = |value: Raw| {
+        let is_container = value.is_array() || value.is_object();
+        if is_container { None } else { value.string().map(Value::from).or(value.parse().ok()) }
+    };
+    let mut document = Map::new();
+    for key in ["id", "name", "group", "creation_time"] {
+        document.extend(entry.get(key).and_then(plain).map(|value| (key.into(), value)));
+    }
+    let mut inputs = std::collections::VecDeque::new();
+    for input in entry.get("inputs").unwrap_or_default().items() {
+        let name = input.get("name").and_then(|name| name.string());
+        if let Some(name) = name.filter(|name| name.starts_with("deploy_")) {
+            let value = input.get("value").and_then(plain);
+            inputs.push_back(serde_json::json!({"name": name, "value": value}));
+            inputs.drain(..inputs.len().saturating_sub(INPUTS_KEPT));
+        }
+    }
+    document.insert("inputs".into(), inputs.into_iter().collect());
+    let outputs = entry.get("outputs").and_then(|outputs| outputs.parse().ok());
+    // What is kept is parsed again one level deeper, and a value near the limit would not pass.
+    let output = |one: &Value| serde_json::json!({"name": one["name"].as_str(), "error_output": one["error_output"] == true});
+    document
+        .insert("outputs".into(), items(&outputs.unwrap_or_default()).iter().map(output).collect());
+    document.into()
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -10,10 +10,13 @@ mod manifest;
 mod names;
 mod outcome;
 pub mod python;
+pub mod raw;
+mod yaml;
 
-pub use deployment::{Deployment, Kind, is_merged_group, mergeable};
+pub use deployment::{Deployment, Kind};
 pub use digest::Digest;
 pub use entry::Entry;
 pub use manifest::{Exec, Manifest};
 pub use names::{DeploymentId, Group};
 pub use outcome::Outcome;
+pub use raw::Raw;

@@ -5,6 +5,7 @@ mod completion;
 mod environment;
 pub mod list;
 mod parts;
+mod snapshot;
 pub mod steps;
 mod templates;
 
@@ -12,9 +13,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
-pub use templates::{adopt_settings, render_merged};
+use templates::merger;
+pub use templates::{adopt_settings, check_heats_data, is_own_template, render_merged};
 
 use crate::deploy::{Flow, Setup};
 use crate::paths::{self, Paths};
@@ -22,7 +23,7 @@ use crate::run::stop;
 use crate::text::clipped;
 use children::Children;
 use parts::Part;
-use steps::{Reply, Step, Steps, Verdict};
+use steps::{Rendered, Reply, Step, Steps, Verdict};
 
 pub const PHASES: [&str; 4] = ["pre-configure", "configure", "post-configure", "migration"];
 
@@ -48,7 +49,7 @@ pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         has_steps: paths::from_env(BASE_VARIABLE).is_none(),
         steps: Steps::new(setup),
         children: Children::new(timeout),
-        metadata: None,
+        rendered: None,
         hooks_had_their_turn: false,
     };
     if refresh.has_steps && setup.handover.is_some() {
@@ -77,7 +78,7 @@ struct Refresh<'a> {
     steps: Steps<'a>,
     children: Children,
     /// What the templates were rendered from. The agent may have collected more since.
-    metadata: Option<Value>,
+    rendered: Option<Rendered>,
     hooks_had_their_turn: bool,
 }
 
@@ -133,7 +134,7 @@ impl Refresh<'_> {
         self.hooks_had_their_turn |= deploys && (reply.is_ok() || self.children.timed_out());
         match reply? {
             Reply::Suspended => return Ok(Flow::Suspended),
-            Reply::Rendered(metadata) => self.metadata = Some(metadata),
+            Reply::Rendered(rendered) => self.rendered = Some(rendered),
             Reply::Done => {}
         }
         Ok(Flow::Finished)
@@ -156,7 +157,7 @@ impl Refresh<'_> {
         if !self.has_steps {
             return Ok(());
         }
-        let (metadata, hooks_had_their_turn) = (self.metadata.take(), self.hooks_had_their_turn);
-        self.step(Step::Answer(Verdict { metadata, failure, hooks_had_their_turn })).map(drop)
+        let (rendered, hooks_had_their_turn) = (self.rendered.take(), self.hooks_had_their_turn);
+        self.step(Step::Answer(Verdict { rendered, failure, hooks_had_their_turn })).map(drop)
     }
 }

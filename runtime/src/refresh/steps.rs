@@ -6,18 +6,21 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
 use super::children::Children;
-use super::{completion, list, templates};
+use super::completion::{self, Completion};
+use super::snapshot::Snapshot;
+use super::{list, templates};
 use crate::deploy::{Flow, Logged, Pass, Setup};
 use crate::files;
 use crate::log;
-use crate::model::Deployment;
+use crate::merge::Decisions;
+use crate::model::document::DEPLOYMENTS;
+use crate::model::{Deployment, Entry, Raw};
 use crate::paths::Paths;
-use crate::render::metadata;
+use crate::render::Tree;
 
 /// A clean-up part's name, less its group.
 pub const PRUNE_PREFIX: &str = "50-heat-config-";
@@ -39,15 +42,37 @@ pub enum Step {
 #[derive(Deserialize, Serialize)]
 pub struct Verdict {
     /// Absent if the refresh failed before the templates were written.
-    pub metadata: Option<Value>,
+    pub rendered: Option<Rendered>,
     pub failure: Option<String>,
     pub hooks_had_their_turn: bool,
+}
+
+/// What the answers need of the metadata that the templates were rendered from.
+#[derive(Deserialize, Serialize)]
+pub struct Rendered {
+    list: Raw,
+    decisions: Decisions,
+    completion: Completion,
+}
+
+impl Rendered {
+    fn of(Snapshot { metadata, decisions, .. }: Snapshot) -> Self {
+        Self { list: list_in(&metadata), decisions, completion: Completion::of(&metadata) }
+    }
+}
+
+fn list_in(metadata: &Tree) -> Raw {
+    metadata.get(DEPLOYMENTS).map(Tree::raw).unwrap_or_default()
+}
+
+fn opened(entries: &[Entry]) -> Vec<Deployment> {
+    entries.iter().map(Entry::open).collect()
 }
 
 #[derive(Deserialize, Serialize)]
 pub enum Reply {
     Done,
-    Rendered(Value),
+    Rendered(Rendered),
     Suspended,
 }
 
@@ -65,13 +90,7 @@ impl<'a> Steps<'a> {
     pub fn run(&mut self, step: Step) -> Result<Reply> {
         let paths = &self.setup.paths;
         match step {
-            Step::Render => {
-                let metadata = metadata::current(paths)?;
-                templates::adopt_settings(self.setup, &metadata);
-                list::write(paths, &metadata)?;
-                templates::render_own(self.setup, &metadata)?;
-                return Ok(Reply::Rendered(metadata));
-            }
+            Step::Render => return self.render().map(Reply::Rendered),
             Step::Prune(group) => {
                 // What is left over harms no deployment, so it holds up none.
                 if let Err(error) = self.prune(&group) {
@@ -79,7 +98,7 @@ impl<'a> Steps<'a> {
                 }
             }
             Step::Deploy => {
-                let deployments = list::read(paths)?.unwrap_or_default();
+                let deployments = opened(&list::read(paths)?.unwrap_or_default());
                 if self.pass()?.deploy(&deployments, &mut Logged) == Flow::Suspended {
                     return Ok(Reply::Suspended);
                 }
@@ -89,31 +108,46 @@ impl<'a> Steps<'a> {
         Ok(Reply::Done)
     }
 
+    fn render(&self) -> Result<Rendered> {
+        let (setup, mut snapshot) = (self.setup, Snapshot::read(self.setup)?);
+        templates::adopt_settings(setup, &snapshot.metadata);
+        list::write(&setup.paths, &list_in(&snapshot.metadata))?;
+        // Without policy no config is merged, and the templates would come out empty.
+        setup.check_policy()?;
+        snapshot.decisions.check_policy()?;
+        match templates::check_heats_data(setup, &snapshot.collected) {
+            Ok(()) => templates::render_own(setup, &snapshot.metadata, &snapshot.collected)?,
+            Err(cause) => {
+                tracing::warn!("{cause}");
+                // No config has been applied, so each waits for a refresh that renders.
+                snapshot.decisions = Decisions::default();
+            }
+        }
+        Ok(Rendered::of(snapshot))
+    }
+
     fn prune(&mut self, group: &str) -> Result<()> {
         match list::read(&self.setup.paths)? {
-            Some(deployments) => self.pass()?.prune(&group.parse()?, &deployments),
+            Some(deployments) => self.pass()?.prune(&group.parse()?, &opened(&deployments)),
             None => Ok(()),
         }
     }
 
     fn answer(&mut self, verdict: Verdict) -> Result<()> {
-        let mut metadata = verdict.metadata.unwrap_or_else(|| {
+        let Rendered { list, decisions, completion } = verdict.rendered.unwrap_or_else(|| {
             // Else a first boot that fails would never learn where to poll, and nobody would hear.
-            let metadata = metadata::salvaged(&self.setup.paths);
-            templates::adopt_settings(self.setup, &metadata);
-            metadata
+            let snapshot = Snapshot::salvage(self.setup);
+            templates::adopt_settings(self.setup, &snapshot.metadata);
+            Rendered::of(snapshot)
         });
-        let deployments = match metadata["deployments"].take() {
-            Value::Array(entries) => Deployment::list(entries),
-            _ => Vec::new(),
-        };
+        let deployments = opened(&Entry::list(&list));
         let refresh = verdict.failure.map_or(Ok(()), |cause| Err(anyhow!(cause)));
         let pass = self.pass()?;
         if let Err(cause) = &refresh {
             pass.abandon(&deployments, cause, verdict.hooks_had_their_turn, &mut Logged);
         }
-        pass.settle_merged(&deployments, &refresh, &mut Logged);
-        refresh.map_or(Ok(()), |()| completion::announce(self.setup, &metadata))
+        pass.settle_merged(&deployments, &decisions, &refresh, &mut Logged);
+        refresh.map_or(Ok(()), |()| completion::announce(self.setup, completion))
     }
 
     pub(super) fn pass(&mut self) -> Result<&mut Pass<'a>> {

@@ -1,44 +1,104 @@
 //! The files that follow from the metadata: the agent's settings and the image's own templates.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Result, anyhow, ensure};
 
-use crate::deploy::{Runner, Setup};
-use crate::model::{Deployment, Kind, mergeable};
+use crate::collect::{self, Source};
+use crate::deploy::Setup;
+use crate::files;
+use crate::journal::Journal;
+use crate::merge::{Decisions, Merger};
+use crate::model::document::{self, SETTINGS};
+use crate::model::{Entry, Kind, Raw};
 use crate::policy::STOCK_TEMPLATES;
-use crate::render::{self, metadata};
+use crate::render::{self, Tree, metadata};
 use crate::settings;
 
+/// An empty file in the state directory, made when templates are first rendered from Heat's data.
+const RENDERED: &str = "rendered";
+
 /// Rewrites the agent's settings from typed values. Bad ones leave the old in place.
-pub fn adopt_settings(setup: &Setup, metadata: &Value) {
-    if let Err(error) = settings::adopt(&setup.paths, metadata, &setup.policy) {
+pub fn adopt_settings(setup: &Setup, metadata: &Tree) {
+    let offered = document::settings(metadata.get(SETTINGS).map(Tree::raw));
+    if let Err(error) = settings::adopt(&setup.paths, &offered, &setup.policy) {
         tracing::error!("failed to take the agent's settings from the metadata: {error:#}");
     }
 }
 
-pub fn render_own(setup: &Setup, metadata: &Value) -> Result<()> {
-    // Without policy no config is merged, and the templates would come out empty.
-    setup.check_policy()?;
-    let is_own = |path: &Path| !STOCK_TEMPLATES.iter().any(|stock| path == Path::new(stock));
-    for output in render::tree(&setup.paths.templates(), metadata, is_own)? {
+pub fn is_own_template(relative: &Path) -> bool {
+    !STOCK_TEMPLATES.iter().any(|stock| relative == Path::new(stock))
+}
+
+/// An error if the server has had Heat's data and lacks it now, as when the cache is lost during
+/// an outage. Templates would come out as they were at first boot. `collected` are the files that
+/// have data.
+pub fn check_heats_data(setup: &Setup, collected: &[PathBuf]) -> Result<()> {
+    let Some(settings) = setup.settings().filter(|settings| collect::has_transport(settings))
+    else {
+        return Ok(());
+    };
+    // Whoever names a file outside the cache has brought the data along.
+    let is_cached =
+        |file: &PathBuf| file.starts_with(&settings.cachedir) || file.starts_with("/proc");
+    let has_deployed = || {
+        setup.paths.state(RENDERED).exists() || !Journal::new(&setup.paths).recorded().is_empty()
+    };
+    ensure!(
+        collected.iter().any(|file| is_from_heat(file) || !is_cached(file)) || !has_deployed(),
+        "the image's templates wait for Heat's metadata, of which {} has no copy; `heatshield \
+         status` says why Heat does not answer",
+        settings.cachedir.display()
+    );
+    Ok(())
+}
+
+fn is_from_heat(file: &Path) -> bool {
+    Source::of(file) == Some(Source::Heat)
+}
+
+pub fn render_own(setup: &Setup, metadata: &Tree, collected: &[PathBuf]) -> Result<()> {
+    let outputs = render::tree(&setup.paths.templates(), metadata, is_own_template)?;
+    for output in &outputs {
         let deed = output.write(setup.paths.root())?;
         tracing::info!("{deed}");
+    }
+    // Deployments that Heat does not wait for may leave no record in the journal.
+    let marker = setup.paths.state(RENDERED);
+    if !outputs.is_empty() && !marker.exists() && collected.iter().any(|file| is_from_heat(file)) {
+        let _ = files::create_dir(&setup.paths.state(""), 0o755)
+            .and_then(|()| files::replace(&marker, "", 0o600));
     }
     Ok(())
 }
 
+/// Decides by this pass's own policy.
+pub fn merger(setup: &Setup) -> Merger {
+    let mut policy = setup.policy.clone();
+    let always_merge = setup.handover.as_ref().is_some_and(|agent| agent.always_merge);
+    policy.merge_config = policy.merge_config.or(always_merge.then_some(true));
+    let error = setup.policy_error.as_ref();
+    Merger::new(&setup.paths, error.map_or(Ok(policy), |error| Err(anyhow!("{error}"))))
+}
+
 /// For deployments that no collector has seen: renders the image's templates from the server's
-/// metadata, then `document`, then the configs of the merged ones that policy takes.
-pub fn render_merged(setup: &Setup, document: &Value, deployments: &[Deployment]) -> Result<()> {
-    let runner = Runner::new(setup);
-    let is_taken = |one: &&Deployment| one.kind == Kind::Merged && runner.admit(one).is_ok();
-    let config = |deployment: &Deployment| mergeable(&deployment.document["config"]);
-    let configs: Vec<Value> = deployments.iter().filter(is_taken).map(config).collect();
-    if configs.is_empty() || setup.policy.check_merging(&setup.paths).is_err() {
-        return Ok(());
+/// metadata, then `document`, then the configs that are merged. Returns what was decided of each,
+/// and how the rendering went.
+pub fn render_merged(setup: &Setup, document: &Raw, entries: &[Entry]) -> (Decisions, Result<()>) {
+    let mut merger = merger(setup);
+    let candidates = entries.iter().filter(|entry| entry.kind == Kind::Merged);
+    let configs = candidates.filter_map(|entry| merger.take(&entry.open()));
+    let configs: Vec<Raw> = configs.map(|config| config.data).collect();
+    if configs.is_empty() {
+        return (merger.decisions, Ok(()));
     }
-    let beneath = [metadata::current(&setup.paths)?, document.clone()];
-    render_own(setup, &metadata::merged(beneath.into_iter().chain(configs)))
+    let render = || {
+        let beneath = metadata::documents(metadata::current_files(&setup.paths)?);
+        let beneath: Vec<(PathBuf, Raw)> = beneath.collect::<Result<_>>()?;
+        let collected = metadata::with_data(&setup.paths, &beneath);
+        check_heats_data(setup, &collected)?;
+        let all = beneath.into_iter().map(|(_, data)| data).chain([document.clone()]);
+        render_own(setup, &Tree::merged(all.chain(configs)), &collected)
+    };
+    (merger.decisions, render())
 }

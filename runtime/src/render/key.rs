@@ -1,20 +1,25 @@
 //! One value of the metadata, for scripts: `--key` and its `--type`.
 
 use regex_lite::Regex;
-use serde_json::Value;
 
-use crate::model::python;
+use super::Tree;
+use crate::model::{Raw, python};
 
 /// Follows a path such as `a.b.0` or `a.-1`. Null counts as missing.
-pub fn find<'a>(metadata: &'a Value, path: &str) -> Option<&'a Value> {
-    let step = |value: &'a Value, part: &str| match value {
-        Value::Array(items) => match part.parse::<isize>().ok()? {
-            index @ 0.. => items.get(index.unsigned_abs()),
-            index => items.get(items.len().checked_add_signed(index)?),
-        },
-        _ => value.get(part),
+pub fn find(metadata: &Tree, path: &str) -> Option<Raw> {
+    let step = |value: Raw, part: &str| {
+        if !value.is_array() {
+            return value.get(part);
+        }
+        let index = match part.parse::<isize>().ok()? {
+            index @ 0.. => index.unsigned_abs(),
+            index => value.items().count().checked_add_signed(index)?,
+        };
+        value.items().nth(index)
     };
-    path.split('.').try_fold(metadata, step).filter(|value| !value.is_null())
+    let mut parts = path.split('.');
+    let first = metadata.get(parts.next()?)?.raw();
+    parts.try_fold(first, step).filter(|value| !value.is_null())
 }
 
 /// Each type's name, and what its values look like.
@@ -35,8 +40,11 @@ pub fn types() -> impl Iterator<Item = &'static str> {
 }
 
 /// `None` if there is no such type. One final newline is overlooked, as a YAML block leaves it.
-pub fn is_of_type(value: &Value, name: &str) -> Option<bool> {
+pub fn is_of_type(value: &Raw, name: &str) -> Option<bool> {
     let (_, pattern) = TYPES.iter().find(|(known, _)| *known == name)?;
     let shape = Regex::new(&format!(r"^(?:{pattern})\n?$")).ok()?;
-    Some(name == "raw" || shape.is_match(&python::text(value)))
+    // Python prints the numbers that JSON lacks as `nan` and `inf`.
+    let unparsed = |_| value.as_str().to_lowercase().replace("infinity", "inf");
+    let text = || value.parse().map_or_else(unparsed, |value| python::text(&value));
+    Some(name == "raw" || shape.is_match(&text()))
 }

@@ -4,9 +4,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
 
-use crate::model::document;
+use super::Tree;
+use crate::model::{Raw, document};
 use crate::paths::Paths;
 
 /// What cloud-init and cfn-init leave. It lies beneath all that the collectors found.
@@ -43,37 +43,27 @@ fn read_index(index: &Path) -> Result<Vec<PathBuf>> {
         .with_context(|| format!("{} must hold a list of file names", index.display()))
 }
 
-/// The server's metadata, from the usual places.
-pub fn current(paths: &Paths) -> Result<Value> {
-    read(&[fallbacks(paths), collected(paths, None)?].concat())
+/// The files of the server's metadata, in the order of merging.
+pub fn current_files(paths: &Paths) -> Result<Vec<PathBuf>> {
+    Ok([fallbacks(paths), collected(paths, None)?].concat())
 }
 
-/// Like [`current`], without the files that cannot be read.
-pub fn salvaged(paths: &Paths) -> Value {
-    let files = [fallbacks(paths), collected(paths, None).unwrap_or_default()].concat();
-    merged(files.iter().flat_map(|file| document::read_json(file)))
+/// Reads those of `files` that exist.
+pub fn documents(files: Vec<PathBuf>) -> impl Iterator<Item = Result<(PathBuf, Raw)>> {
+    let existing = files.into_iter().filter(|file| file.exists());
+    existing.map(|file| document::read_raw(&file).map(|data| (file, data)))
+}
+
+/// The collectors' files among `documents`, less those that are empty.
+pub fn with_data(paths: &Paths, documents: &[(PathBuf, Raw)]) -> Vec<PathBuf> {
+    let fallbacks = fallbacks(paths);
+    let found =
+        documents.iter().filter(|(file, data)| data.is_truthy() && !fallbacks.contains(file));
+    found.map(|(file, _)| file.clone()).collect()
 }
 
 /// Merges those of `files` that exist.
-pub fn read(files: &[PathBuf]) -> Result<Value> {
-    let documents = files.iter().filter(|file| file.exists()).map(|file| document::read_json(file));
-    Ok(merged(documents.collect::<Result<Vec<Value>>>()?))
-}
-
-/// Later documents win. Those that are not objects are ignored.
-pub fn merged(documents: impl IntoIterator<Item = Value>) -> Value {
-    let mut all = json!({});
-    documents.into_iter().filter(Value::is_object).for_each(|document| merge(&mut all, document));
-    all
-}
-
-fn merge(below: &mut Value, above: Value) {
-    match (below, above) {
-        (Value::Object(below), Value::Object(above)) => {
-            for (key, value) in above {
-                merge(below.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (below, above) => *below = above,
-    }
+pub fn read(files: Vec<PathBuf>) -> Result<Tree> {
+    let documents = documents(files).map(|read| read.map(|(_, data)| data));
+    Ok(Tree::merged(documents.collect::<Result<Vec<Raw>>>()?))
 }

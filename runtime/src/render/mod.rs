@@ -6,20 +6,21 @@ pub mod metadata;
 pub mod mustache;
 mod output;
 mod template;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 pub use output::Output;
+pub use tree::Tree;
 
 use crate::files;
 use control::Control;
 
 /// Renders each template under `root` whose relative path is `wanted`. Writes nothing, so that
 /// one bad template leaves every file as it was.
-pub fn tree(root: &Path, metadata: &Value, wanted: impl Fn(&Path) -> bool) -> Result<Vec<Output>> {
+pub fn tree(root: &Path, metadata: &Tree, wanted: impl Fn(&Path) -> bool) -> Result<Vec<Output>> {
     let mut outputs = Vec::new();
     for source in templates(root)? {
         let relative = source.strip_prefix(root)?.to_owned();

@@ -4,15 +4,13 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::Value;
 
-use super::mustache;
+use super::{Tree, mustache};
 use crate::files;
-use crate::model::json;
 use crate::sandbox::explain_launch;
 use crate::text::clipped;
 
-pub fn render(source: &Path, metadata: &Value) -> Result<String> {
+pub fn render(source: &Path, metadata: &Tree) -> Result<String> {
     if files::is_executable(source) {
         return run(source, metadata);
     }
@@ -27,8 +25,8 @@ fn partial(name: &str) -> Result<String> {
     if file.exists() { files::read_text(file) } else { Ok(String::new()) }
 }
 
-fn run(program: &Path, metadata: &Value) -> Result<String> {
-    let ran = Command::new(program).stdin(files::input_from(json::spaced(metadata))?).output();
+fn run(program: &Path, metadata: &Tree) -> Result<String> {
+    let ran = Command::new(program).stdin(files::input_from(metadata.raw().text())?).output();
     let ran = ran.map_err(|error| anyhow!(explain_launch(&error)))?;
     let said = clipped(String::from_utf8_lossy(&ran.stderr).trim(), 4000);
     ensure!(ran.status.success(), "config script failed ({})\n{said}", ran.status);

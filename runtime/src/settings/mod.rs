@@ -172,7 +172,7 @@ fn boot_data(paths: &Paths) -> PathBuf {
 /// All of them. But a server that Heat says has no EC2 metadata must not wait for it at first boot.
 fn default_collectors(boot_data: &[PathBuf]) -> Vec<String> {
     let rules_out_ec2 = |file: &PathBuf| {
-        let data = document::read_json(file).unwrap_or_default();
+        let data = document::read_settings(file).unwrap_or_default();
         data["os-collect-config"]["collectors"]
             .as_array()
             .is_some_and(|named| !named.contains(&"ec2".into()))

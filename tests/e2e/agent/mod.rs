@@ -2,10 +2,13 @@
 //!
 //! A test named `fault_N` shows that we lack fault N of the list in `docs/compatibility.md`.
 
+mod bad_values;
 mod collecting;
 mod connecting;
 mod crash;
+mod doubt;
 mod explaining;
+mod merging;
 mod signalling;
 mod surviving;
 

@@ -1,8 +1,10 @@
 //! Seeded properties of the mustache parser, the merge and key lookup.
 
 use fastrand::Rng;
-use heatshield::model::json::text;
-use heatshield::render::{key, metadata, mustache};
+use heatshield::model::Raw;
+use heatshield::model::json::{indented, sorted, text};
+use heatshield::model::raw::Layout;
+use heatshield::render::{Tree, key, mustache};
 
 use crate::support::*;
 
@@ -95,17 +97,20 @@ fn a_section_or_its_inverse_is_entered_and_never_both() {
 
 #[test]
 fn the_last_document_shows_through_any_merge() {
+    fn find(merged: &Value, path: &str) -> Value {
+        key::find(&Raw::from(merged).into(), path).unwrap_or_default().parse().unwrap()
+    }
     fn assert_shows(merged: &Value, path: &str, wanted: &Value) {
         match wanted {
             Value::Object(members) => members.iter().for_each(|(name, member)| {
                 assert_shows(merged, format!("{path}.{name}").trim_start_matches('.'), member);
             }),
-            leaf => assert_eq!(key::find(merged, path).unwrap_or(&Value::Null), leaf),
+            leaf => assert_eq!(&find(merged, path), leaf),
         }
     }
     for_each_seed(|rng| {
         let (below, above) = (object(rng, 3), object(rng, 3));
-        let merged = metadata::merged([below.clone(), above.clone()]);
+        let merged = Tree::merged([&below, &above].map(Raw::from)).raw().parse().unwrap();
         assert_shows(&merged, "", &above);
         for name in NAMES.iter().filter(|name| above.get(name).is_none()) {
             assert_eq!(merged.get(name), below.get(name));
@@ -121,6 +126,7 @@ fn nesting_and_expansion_have_limits() {
     assert_contains(error(mustache::render(&nested(1 << 20), &json!({}))), "100 deep");
 
     let (data, itself) = (json!({"a": [1, 2]}), |_: &str| Ok("{{>again}}".into()));
+    let data = Raw::from(&data).into();
     assert_contains(error(mustache::render_with("{{>a}}", &data, &itself, 1 << 20)), "100 deep");
     assert_contains(error(mustache::render_with(&nested(90), &data, &itself, 1 << 20)), "limit");
 }
@@ -131,4 +137,32 @@ fn long_runs_of_unfinished_tags_are_read_in_one_pass() {
     for piece in ["{{", "{{{a}}", "{{=a}}", " ", "{{!}}", "{{ "] {
         mustache::render(&piece.repeat(300_000), &json!({})).unwrap();
     }
+}
+
+#[test]
+fn text_is_written_and_compared_as_its_parsed_value_is() {
+    for_each_seed(|rng| {
+        let (one, other) = (value(rng, 3), value(rng, 3));
+        let raw = Raw::new(format!(" {one:#}\r\n")).unwrap();
+        assert_eq!(raw.to_text(Layout::Indented), indented(&one, 1));
+        assert_eq!(raw.text(), text(&one));
+        assert_eq!(raw == Raw::from(&other), one == other);
+        assert!(raw == Raw::new(sorted(&one, 2)).unwrap());
+    });
+}
+
+#[test]
+fn any_text_is_refused_or_can_be_taken_apart() {
+    let pieces =
+        ["[", "]", "{\"a\":", "}", ",", "NaN", "-Infinity", "1", "\"", "\\", "ud800", "é", " "];
+    for_each_seed(|rng| {
+        for _ in 0..20 {
+            let text = soup(rng, &pieces);
+            let text = &text[..text.floor_char_boundary(rng.usize(..12))];
+            let strict = serde_json::from_str::<Value>(text).ok();
+            let raw = Raw::new(text.into()).ok();
+            assert_eq!(raw.as_ref().and_then(|raw| raw.parse().ok()), strict, "{text}");
+            assert!(raw.is_none_or(|raw| Raw::new(raw.to_text(Layout::Spaced)).unwrap() == raw));
+        }
+    });
 }

@@ -149,7 +149,7 @@ fn metadata_sets_no_command_and_injects_no_key() {
     node.policy("trust_metadata = true");
     heat.serve(json!({"os-collect-config": {"command": touch}}).to_string());
     node.agent_once();
-    heat.serve("{}");
+    heat.serve(r#"{"deployments": []}"#);
     node.agent_once();
     assert!(node.path("pwned").exists());
 }

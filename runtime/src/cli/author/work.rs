@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::files;
-use crate::model::{Deployment, Group, Kind, document};
+use crate::model::{Deployment, Group, Kind, Raw, document};
 
 type Pair = (String, Value);
 
@@ -130,8 +130,10 @@ impl Work {
 }
 
 fn read_one(file: &Path) -> Result<Value> {
-    let entries = document::entries(document::read(file)?);
-    let mut entries = entries.with_context(|| format!("{} holds no deployment", file.display()))?;
+    let contents = document::contents(document::read(file)?);
+    let list = contents.with_context(|| format!("{} holds no deployment", file.display()))?.list;
+    let entries = list.items().take(2).map(|entry| parse(&entry, file));
+    let mut entries = entries.collect::<Result<Vec<Value>>>()?;
     ensure!(
         matches!(entries[..], [Value::Object(_)]),
         "{} must hold one deployment, as a server's deployed/ID.json does; `heatshield apply` runs many",
@@ -142,7 +144,11 @@ fn read_one(file: &Path) -> Result<Value> {
 
 fn read_config(file: &Path) -> Result<Value> {
     match file.extension().and_then(|extension| extension.to_str()) {
-        Some("json" | "yaml" | "yml") => document::read(file),
+        Some("json" | "yaml" | "yml") => parse(&document::read(file)?, file),
         _ => files::read_text(file).map(Value::from),
     }
+}
+
+fn parse(value: &Raw, file: &Path) -> Result<Value> {
+    value.parse().map_err(|flaw| anyhow::anyhow!("{} {flaw}", file.display()))
 }

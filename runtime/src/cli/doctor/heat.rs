@@ -60,7 +60,7 @@ fn unconfigured(settings: &Settings) -> Finding {
             "give the server `user_data_format: SOFTWARE_CONFIG`, and see `cloud-init status --long`",
         );
     };
-    match document::read_json(file) {
+    match document::read_settings(file) {
         Ok(data) if data["os-collect-config"].is_object() => Finding::problem(
             format!("the agent has not taken its settings from {}", file.display()),
             "start the agent, with heat_local among its collectors",

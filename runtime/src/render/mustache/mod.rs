@@ -5,7 +5,8 @@ mod parse;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::model::json;
+use super::Tree;
+use crate::model::Raw;
 use parse::Node;
 
 /// How deep sections and partials may nest, together.
@@ -18,77 +19,101 @@ pub type Partials<'a> = &'a dyn Fn(&str) -> Result<String>;
 
 /// Renders with every partial empty. It touches nothing outside its arguments.
 pub fn render(template: &str, data: &Value) -> Result<String> {
-    render_with(template, data, &|_| Ok(String::new()), WORK_LIMIT)
+    render_with(template, &Raw::from(data).into(), &|_| Ok(String::new()), WORK_LIMIT)
 }
 
 pub fn render_with(
     template: &str,
-    data: &Value,
+    data: &Tree,
     partials: Partials<'_>,
     work_limit: usize,
 ) -> Result<String> {
-    let mut renderer =
-        Renderer { out: String::new(), scopes: vec![data], partials, work: 0, work_limit };
-    renderer.nodes(&parse::parse(template)?, 0)?;
+    let mut renderer = Renderer { out: String::new(), partials, work: 0, work_limit };
+    renderer.nodes(&parse::parse(template)?, &Scope { value: data, outer: None }, 0)?;
     Ok(renderer.out)
+}
+
+/// The data, or the value of a section that is open. An item of a list is looked into only while
+/// its scope lasts, so a long list is never held in parts.
+struct Scope<'a> {
+    value: &'a Tree,
+    outer: Option<&'a Scope<'a>>,
+}
+
+impl Scope<'_> {
+    /// Only the first part of a dotted name is looked for in outer scopes.
+    fn look_up(&self, name: &str) -> Option<&Tree> {
+        if name == "." {
+            return Some(self.value);
+        }
+        let mut scopes = std::iter::successors(Some(self), |scope| scope.outer);
+        let mut parts = name.split('.');
+        let first = parts.next()?;
+        let found = scopes.find_map(|scope| scope.value.get(first))?;
+        parts.try_fold(found, Tree::get)
+    }
 }
 
 struct Renderer<'a> {
     out: String,
-    /// The data, and the value of each section that is open.
-    scopes: Vec<&'a Value>,
     partials: Partials<'a>,
     work: usize,
     work_limit: usize,
 }
 
-impl<'a> Renderer<'a> {
-    fn nodes(&mut self, nodes: &[Node<'_>], depth: usize) -> Result<()> {
+impl Renderer<'_> {
+    fn nodes(&mut self, nodes: &[Node<'_>], scope: &Scope<'_>, depth: usize) -> Result<()> {
         ensure!(depth <= DEPTH_LIMIT, "sections and partials nest more than {DEPTH_LIMIT} deep");
         self.spend(1 + nodes.len())?;
         for node in nodes {
             match node {
                 Node::Text(text) => self.write(text)?,
-                Node::Value(name) => self.write(&json::text(self.look_up(name)))?,
-                Node::Section { name, inverted: true, body } => {
-                    if items(self.look_up(name)).is_empty() {
-                        self.nodes(body, depth + 1)?;
+                Node::Value(name) => {
+                    let text = scope.look_up(name).map(|value| value.raw().text());
+                    self.write(&text.unwrap_or_default())?;
+                }
+                Node::Section { name, inverted, body } => {
+                    let value = scope.look_up(name).filter(|value| value.is_truthy());
+                    match (value, inverted) {
+                        (Some(value), false) => self.section(body, value, scope, depth + 1)?,
+                        (None, true) => self.nodes(body, scope, depth + 1)?,
+                        _ => {}
                     }
                 }
-                Node::Section { name, inverted: false, body } => {
-                    for item in items(self.look_up(name)) {
-                        self.scopes.push(item);
-                        self.nodes(body, depth + 1)?;
-                        self.scopes.pop();
-                    }
-                }
-                Node::Partial { name, indent } => self.partial(name, indent, depth)?,
+                Node::Partial { name, indent } => self.partial(name, indent, scope, depth)?,
             }
         }
         Ok(())
     }
 
-    fn partial(&mut self, name: &str, indent: &str, depth: usize) -> Result<()> {
+    /// Enters a section once for each item of a list, or once with any other value.
+    fn section(
+        &mut self,
+        body: &[Node<'_>],
+        value: &Tree,
+        outer: &Scope<'_>,
+        depth: usize,
+    ) -> Result<()> {
+        let mut enter =
+            |value: &Tree| self.nodes(body, &Scope { value, outer: Some(outer) }, depth);
+        match value {
+            Tree::Text(list, _) if list.is_array() => {
+                list.items().try_for_each(|item| enter(&item.into()))?;
+                // The list's text is read anew each time, which is work too.
+                self.spend(list.as_str().len() / 16)
+            }
+            other => enter(other),
+        }
+    }
+
+    fn partial(&mut self, name: &str, indent: &str, scope: &Scope<'_>, depth: usize) -> Result<()> {
         let mut text = String::new();
         for line in (self.partials)(name)?.split_inclusive('\n') {
             self.spend(indent.len() + line.len())?;
             text.extend([if line == "\n" { "" } else { indent }, line]);
         }
         let nodes = parse::parse(&text).with_context(|| format!("in the partial {name:?}"))?;
-        self.nodes(&nodes, depth + 1)
-    }
-
-    /// Only the first part of a dotted name is looked for in outer scopes.
-    fn look_up(&self, name: &str) -> &'a Value {
-        let mut scopes = self.scopes.iter().rev().copied();
-        let mut parts = name.split('.');
-        let found = match parts.next() {
-            Some(first) if name != "." => scopes
-                .find_map(|scope| scope.get(first))
-                .and_then(|value| parts.try_fold(value, |value, part| value.get(part))),
-            _ => scopes.next(),
-        };
-        found.unwrap_or(&Value::Null)
+        self.nodes(&nodes, scope, depth + 1)
     }
 
     fn write(&mut self, text: &str) -> Result<()> {
@@ -102,17 +127,5 @@ impl<'a> Renderer<'a> {
         let limit = self.work_limit;
         ensure!(self.work <= limit, "it expands to over the limit of {limit} bytes and tags");
         Ok(())
-    }
-}
-
-/// What a section is entered with, one time each.
-fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null | Value::Bool(false) => &[],
-        Value::Number(number) if number.as_f64() == Some(0.0) => &[],
-        Value::String(text) if text.is_empty() => &[],
-        Value::Object(members) if members.is_empty() => &[],
-        other => std::slice::from_ref(other),
     }
 }
