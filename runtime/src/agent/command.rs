@@ -15,6 +15,8 @@ use crate::settings::REFRESH;
 pub struct Running {
     pub child: Option<Child>,
     pub changes: Snapshot,
+    /// The settings file before the command.
+    pub settings: Option<Stamp>,
     _attachments: Vec<Attachment>,
     /// The journal's directory before the command.
     deployed: Option<Stamp>,
@@ -42,8 +44,9 @@ impl Running {
             command.env_remove(variable);
         }
         let deployed = collect::stamp(&paths.deployed());
+        let settings = super::adoption::stamp(paths);
         let child = command.spawn().context("failed to start the refresh")?;
-        Ok(Self { child: Some(child), changes, _attachments: attachments, deployed })
+        Ok(Self { child: Some(child), changes, settings, _attachments: attachments, deployed })
     }
 
     pub fn report_to(&mut self, events: Sender<Event>) {

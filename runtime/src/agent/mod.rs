@@ -2,6 +2,7 @@
 //!
 //! The agent runs no hook itself, so it stays small, and a pass outlives it.
 
+mod adoption;
 mod command;
 mod daemon;
 mod pace;
@@ -50,6 +51,7 @@ pub struct Agent {
     started: SystemTime,
     /// Why the last command failed, if it did.
     failure: Option<String>,
+    unwritten: Option<adoption::Unwritten>,
 }
 
 impl Agent {
@@ -71,6 +73,7 @@ impl Agent {
             check_journal: true,
             started: SystemTime::now(),
             failure: None,
+            unwritten: None,
         }
     }
 
@@ -117,12 +120,13 @@ impl Agent {
             pid: Some(std::process::id()),
             busy,
             sources: self.collector.health(),
-            failure: self.failure.clone(),
+            failure: self.failure.clone().or(self.unwritten.as_ref().map(|one| one.cause.clone())),
             arguments: self.handover.arguments.clone(),
         }
     }
 
     fn collect(&mut self) -> Round {
+        self.retry_adoption();
         let round = self.collector.round();
         self.keys.clone_from(&round.keys);
         self.handover.files = self.collector.cache.paths(&round.keys);
@@ -190,10 +194,16 @@ impl Agent {
         self.check_journal = true;
         self.collector.forget();
         self.failure = None;
+        self.check_adoption(running.settings);
         if self.awaits_reboot() {
             tracing::info!("waiting for the reboot");
         } else if status.is_some_and(|status| status.success()) {
-            warn_if_failed(self.collector.cache.commit(running.changes));
+            if self.unwritten.is_none() {
+                warn_if_failed(self.collector.cache.commit(running.changes));
+            } else {
+                // The next agent must see a change, or nothing would make it adopt the settings.
+                self.collector.cache.commit_in_memory(&running.changes);
+            }
         } else {
             let status = status.map_or("status unknown".into(), |status| status.to_string());
             let failure = format!("the refresh failed ({status}), and will be repeated");

@@ -31,7 +31,7 @@ pub struct Handover {
     pub resends: bool,
 }
 
-/// Something too long for a variable. It must be kept until the command has ended.
+/// Something that cannot go in a variable. It must be kept until the command has ended.
 pub enum Attachment {
     /// It outlives an agent that is stopped, as the pass does.
     OnDisk(tempfile::TempPath),
@@ -65,7 +65,8 @@ impl Handover {
             command.env_remove("OS_CONFIG_FILES").env("OS_CONFIG_FILES_PATH", index);
         }
         let json = serde_json::to_string(self)?;
-        if json.len() < VARIABLE_LIMIT {
+        // Credentials stay out of the environment, which parts may print.
+        if json.len() < VARIABLE_LIMIT && self.arguments.unwritten.is_none() {
             command.env(Self::VARIABLE, json);
         } else {
             command.env(Self::VARIABLE, attach(json)?);

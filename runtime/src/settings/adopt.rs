@@ -18,37 +18,57 @@ use crate::policy::Policy;
 
 /// Sets what `metadata` has under `os-collect-config`, and keeps the image's other settings.
 pub fn adopt(paths: &Paths, metadata: &Value, policy: &Policy) -> Result<()> {
-    let offered = &metadata["os-collect-config"];
-    if !offered.is_object() {
-        return Ok(());
-    }
-    let file = paths.at(FILE);
-    let text = if file.exists() { files::read_text(&file)? } else { String::new() };
-    let mut old: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for entry in parse_file(&file, &text)? {
-        old.entry(entry.name).or_default().push(entry.value);
-    }
+    let adoption = Adoption::plan(paths, metadata, policy)?;
+    adoption.ignored.iter().for_each(|line| tracing::warn!("{line}"));
+    adoption.write(paths)
+}
 
-    let mut new = old.clone();
-    for setting in ALL {
-        let Some(value) = offered.pointer(&format!("/{}", setting.name.replace('.', "/"))) else {
-            continue;
-        };
-        match checked(setting, value, policy) {
-            Ok(values) if values.is_empty() => _ = new.remove(setting.name),
-            Ok(values) => _ = new.insert(setting.name.into(), values),
-            Err(_) if value == REFRESH || value.is_null() => {}
-            Err(error) => {
-                tracing::warn!("ignoring `{}` in Heat's metadata: {error:#}", setting.name)
+#[derive(Default)]
+pub struct Adoption {
+    /// What the file is to hold, unless it does already.
+    pub text: Option<String>,
+    /// A line for each offered setting that is not taken.
+    ignored: Vec<String>,
+}
+
+impl Adoption {
+    pub fn plan(paths: &Paths, metadata: &Value, policy: &Policy) -> Result<Self> {
+        let offered = &metadata["os-collect-config"];
+        if !offered.is_object() {
+            return Ok(Self::default());
+        }
+        let file = paths.at(FILE);
+        let text = if file.exists() { files::read_text(&file)? } else { String::new() };
+        let mut old: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for entry in parse_file(&file, &text)? {
+            old.entry(entry.name).or_default().push(entry.value);
+        }
+
+        let (mut new, mut ignored) = (old.clone(), Vec::new());
+        for setting in ALL {
+            let Some(value) = offered.pointer(&format!("/{}", setting.name.replace('.', "/")))
+            else {
+                continue;
+            };
+            match checked(setting, value, policy) {
+                Ok(values) if values.is_empty() => _ = new.remove(setting.name),
+                Ok(values) => _ = new.insert(setting.name.into(), values),
+                Err(_) if value == REFRESH || value.is_null() => {}
+                Err(error) => {
+                    ignored
+                        .push(format!("ignoring `{}` in Heat's metadata: {error:#}", setting.name));
+                }
             }
         }
+        new.entry("command".into()).or_insert_with(|| vec![REFRESH.into()]);
+        Ok(Self { text: (new != old).then(|| render(&new)), ignored })
     }
-    new.entry("command".into()).or_insert_with(|| vec![REFRESH.into()]);
-    if new != old {
+
+    pub fn write(&self, paths: &Paths) -> Result<()> {
+        let Some(text) = &self.text else { return Ok(()) };
         files::create_dir(&paths.at("/etc"), 0o755)?;
-        files::write(&file, render(&new), 0o600)?;
+        files::write(&paths.at(FILE), text, 0o600)
     }
-    Ok(())
 }
 
 fn checked(setting: &Setting, value: &Value, policy: &Policy) -> Result<Vec<String>> {

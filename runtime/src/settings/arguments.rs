@@ -16,6 +16,9 @@ pub struct Arguments {
     /// In the order given, which decides what wins.
     pub(super) steps: Vec<Step>,
     pub(super) collectors: Vec<String>,
+    /// Text that stands in for the settings file while that cannot be written. It holds secrets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwritten: Option<String>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -28,7 +31,7 @@ pub(super) enum Step {
 impl Arguments {
     pub fn with_files(files: impl IntoIterator<Item = PathBuf>) -> Self {
         let steps = files.into_iter().map(|file| Step::File(absolute(file))).collect();
-        Self { steps, collectors: Vec::new() }
+        Self { steps, ..Self::default() }
     }
 
     pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
@@ -46,6 +49,7 @@ impl Arguments {
         Ok(Self {
             steps: steps.into_iter().map(|(_, step)| step).collect(),
             collectors: matches.get_many("collector").into_iter().flatten().cloned().collect(),
+            unwritten: None,
         })
     }
 }

@@ -12,8 +12,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
-pub use adopt::adopt;
+pub use adopt::{Adoption, adopt};
 pub use arguments::Arguments;
+pub use values::FILE;
 use values::Values;
 
 use crate::files;

@@ -32,7 +32,10 @@ impl Values {
         let mut values = Self::default();
         for step in default_steps(paths, arguments).iter().chain(&arguments.steps) {
             match step {
-                Step::File(file) => values.read(file)?,
+                Step::File(file) => match stand_in(file, paths, arguments) {
+                    Some(text) => values.take(file, text)?,
+                    None => values.read(file)?,
+                },
                 Step::Dir(dir) => {
                     ensure!(
                         dir.is_dir(),
@@ -64,7 +67,11 @@ impl Values {
     }
 
     fn read(&mut self, file: &Path) -> Result<()> {
-        for ini::Entry { name, value, line } in parse_file(file, &files::read_text(file)?)? {
+        self.take(file, &files::read_text(file)?)
+    }
+
+    fn take(&mut self, file: &Path, text: &str) -> Result<()> {
+        for ini::Entry { name, value, line } in parse_file(file, text)? {
             self.add(&name, value, format!("{}, line {line}", file.display()), false);
         }
         Ok(())
@@ -157,11 +164,17 @@ pub fn parse_file(file: &Path, text: &str) -> Result<Vec<ini::Entry>> {
     ini::parse(text).with_context(|| format!("bad settings in {}", file.display()))
 }
 
+fn stand_in<'a>(file: &Path, paths: &Paths, arguments: &'a Arguments) -> Option<&'a str> {
+    arguments.unwritten.as_deref().filter(|_| file == paths.at(FILE))
+}
+
 /// The files that are read unless flags name others.
 fn default_steps(paths: &Paths, arguments: &Arguments) -> Vec<Step> {
     let first = |name: &str| {
         let places = env::home_dir().into_iter().chain([paths.at("/etc")]);
-        places.map(|dir| dir.join(name)).find(|path| path.exists())
+        places
+            .map(|dir| dir.join(name))
+            .find(|path| path.exists() || stand_in(path, paths, arguments).is_some())
     };
     if arguments.steps.iter().any(|step| !matches!(step, Step::Set(..))) {
         return Vec::new();

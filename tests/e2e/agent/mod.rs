@@ -2,6 +2,7 @@
 //!
 //! A test named `fault_N` shows that we lack fault N of the list in `docs/compatibility.md`.
 
+mod adopting;
 mod bad_values;
 mod collecting;
 mod connecting;
