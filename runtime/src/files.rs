@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::MemfdFlags;
 use tempfile::NamedTempFile;
 
+use crate::text;
+
 /// The largest metadata document, settings file or policy.
 pub const DOCUMENT_LIMIT: u64 = 128 << 20;
 
@@ -24,19 +26,17 @@ fn bytes_of(file: File, path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A UTF-8 file's text, less any byte order mark.
+/// A file's text, as [`text::decode`] reads it.
 pub fn read_text(path: &Path) -> Result<String> {
     text_of(File::open(path).with_context(|| failed_to_read(path))?, path)
 }
 
 /// Like [`read_text`], for a file that is open already.
 pub fn text_of(file: File, path: &Path) -> Result<String> {
-    let mut text = String::from_utf8(bytes_of(file, path, DOCUMENT_LIMIT)?)
-        .with_context(|| format!("{} is not UTF-8; save it as UTF-8", path.display()))?;
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    Ok(text)
+    let bytes = bytes_of(file, path, DOCUMENT_LIMIT)?;
+    let decoded = text::decode(&bytes);
+    ensure!(!decoded.lossy, "{} is not UTF-8; save it as UTF-8", path.display());
+    Ok(decoded.text.into_owned())
 }
 
 /// The entries of a directory in byte order. An absent directory has none.

@@ -1,7 +1,26 @@
-//! Keeps other people's text from acting on a terminal or posing as a line of ours.
+//! Other people's text: made from bytes, and kept from acting on a terminal or posing as ours.
 
 use std::borrow::Cow;
 use std::fmt::Write;
+
+use encoding_rs::{Encoding, UTF_8};
+
+pub struct Decoded<'a> {
+    pub text: Cow<'a, str>,
+    /// Whether some bytes were no text, and became U+FFFD.
+    pub lossy: bool,
+}
+
+/// Text without its byte order mark. It is UTF-8, unless that mark says UTF-16.
+pub fn decode(bytes: &[u8]) -> Decoded<'_> {
+    decode_as(UTF_8, bytes)
+}
+
+/// Like [`decode`], for text whose sender names its encoding.
+pub fn decode_as<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Decoded<'a> {
+    let (text, _, lossy) = encoding.decode(bytes);
+    Decoded { text, lossy }
+}
 
 /// Controls, and the marks that reorder or break a line on screen.
 fn is_active(character: char) -> bool {

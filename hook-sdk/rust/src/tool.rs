@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use strip_bom::StripBom;
 pub use yaml::yaml;
 
 use crate::process::Command;
@@ -100,11 +101,16 @@ pub fn argument<'a>(what: &str, word: &'a str) -> Result<&'a str> {
     Ok(word)
 }
 
+/// `text` without the byte order mark that some editors put first, and that few tools expect.
+pub fn without_bom(text: &str) -> &str {
+    text.strip_bom()
+}
+
 /// Whether the config holds anything: blank text and an empty object or list do not.
 pub fn has_config(deployment: &Deployment) -> bool {
     match &deployment.config {
         Value::Null => false,
-        Value::String(text) => !text.trim_start_matches('\u{feff}').trim().is_empty(),
+        Value::String(text) => !without_bom(text).trim().is_empty(),
         Value::Array(items) => !items.is_empty(),
         Value::Object(members) => !members.is_empty(),
         Value::Bool(_) | Value::Number(_) => true,
@@ -114,8 +120,9 @@ pub fn has_config(deployment: &Deployment) -> bool {
 /// The config as data. Text must be JSON, and an error says where it is not.
 pub fn json_config(deployment: &Deployment) -> Result<Value> {
     match &deployment.config {
-        Value::String(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .context("the config is not valid JSON"),
+        Value::String(text) => {
+            serde_json::from_str(without_bom(text)).context("the config is not valid JSON")
+        }
         data => Ok(data.clone()),
     }
 }
@@ -123,7 +130,7 @@ pub fn json_config(deployment: &Deployment) -> Result<Value> {
 /// The config for a tool that reads YAML: text as it is, data as [`yaml`].
 pub fn yaml_config(deployment: &Deployment) -> String {
     match &deployment.config {
-        Value::String(text) => text.trim_start_matches('\u{feff}').into(),
+        Value::String(text) => without_bom(text).into(),
         data => yaml(data),
     }
 }

@@ -50,8 +50,7 @@ pub fn steps(config: &Value) -> Result<Vec<Step>> {
 }
 
 fn parse(text: &str) -> Result<Value> {
-    let mut yaml: serde_norway::Value =
-        serde_norway::from_str(text.trim_start_matches('\u{feff}'))?;
+    let mut yaml: serde_norway::Value = serde_norway::from_str(tool::without_bom(text))?;
     yaml.apply_merge()?;
     Ok(serde_json::to_value(yaml)?)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use heatshield_hook::{Context, Deployment, Result, Value, bail, json, serde_json};
+use heatshield_hook::{Context, Deployment, Result, Value, bail, json, serde_json, tool};
 
 use crate::{COMPOSE_FILE, python};
 
@@ -67,8 +67,7 @@ fn without_dots(name: &str) -> PathBuf {
 }
 
 fn parse(text: &str) -> Result<Value> {
-    let mut yaml: serde_norway::Value =
-        serde_norway::from_str(text.trim_start_matches('\u{feff}'))?;
+    let mut yaml: serde_norway::Value = serde_norway::from_str(tool::without_bom(text))?;
     yaml.apply_merge()?;
     Ok(serde_json::to_value(yaml)?)
 }

@@ -26,7 +26,7 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
     let options: Options = deployment.options()?;
     let outputs = OutputFiles::prepare(deployment)?;
     let manifest = deployment.config_dir.join(format!("{}.pp", deployment.id));
-    files::write(&manifest, deployment.config_text()?.trim_start_matches('\u{feff}'), 0o700)?;
+    files::write(&manifest, tool::without_bom(deployment.config_text()?), 0o700)?;
 
     let mut puppet = tool::command("HEAT_PUPPET_CMD", "puppet");
     puppet.args(arguments(&options)).arg(&manifest);

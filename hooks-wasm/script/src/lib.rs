@@ -1,7 +1,7 @@
 //! The group `script`: runs the config, with each input as an environment variable.
 
 use heatshield_hook::process::Command;
-use heatshield_hook::tool::OutputFiles;
+use heatshield_hook::tool::{self, OutputFiles};
 use heatshield_hook::{Deployment, Outputs, Result, files, json};
 
 heatshield_hook::hook!(apply);
@@ -26,7 +26,7 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
 
 /// Undoes what editors do to a script that would keep the kernel from finding its interpreter.
 fn runnable(config: &str) -> String {
-    let config = config.trim_start_matches('\u{feff}');
+    let config = tool::without_bom(config);
     let script = Some(config.trim_start()).filter(|rest| rest.starts_with("#!"));
     let script = script.unwrap_or(config);
     // Only a file saved with CRLF is converted. Elsewhere a CR is the author's data.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use minisign::{PublicKey, SignatureBox};
 
-use crate::files;
+use crate::{files, text};
 
 /// The largest signature file.
 pub const LIMIT: u64 = 16 << 10;
@@ -47,8 +47,8 @@ pub fn claimed_signer(signature: &str) -> Result<String> {
 }
 
 fn parse(text: &str) -> Result<SignatureBox> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
+    let text = text::decode(text.as_bytes()).text;
+    let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     SignatureBox::from_string(&lines.join("\n"))
         .context("the signature is not the four lines of a .minisig file")
 }

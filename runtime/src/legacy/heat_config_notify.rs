@@ -46,8 +46,8 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
 
 /// Scripts rely on no input meaning success.
 fn result(input: &[u8]) -> Outcome {
-    let text = String::from_utf8_lossy(input);
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = crate::text::decode(input).text;
+    let text = text.trim();
     serde_json::from_str(text).unwrap_or_else(|_| {
         if !text.is_empty() {
             tracing::warn!("stdin is not a JSON object; sending {{}}, which Heat reads as success");
