@@ -1,5 +1,6 @@
 //! A hook touches only what was granted, and whatever it tries, Heat hears why it failed.
 
+mod compiled;
 mod confined;
 mod leaks;
 mod network;
