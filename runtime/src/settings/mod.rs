@@ -104,8 +104,6 @@ pub struct Zaqar {
 impl Settings {
     pub fn load(paths: &Paths, arguments: &Arguments) -> Result<Self> {
         let values = Values::gather(paths, arguments)?;
-        let path =
-            |name: &str, default: &str| values.path(name).unwrap_or_else(|| paths.at(default));
         let list = |name: &str, default: &[&str]| match values.list(name) {
             listed if listed.is_empty() => default.iter().map(|item| item.to_string()).collect(),
             listed => listed,
@@ -114,11 +112,10 @@ impl Settings {
             list(name, &[&default.to_string_lossy()]).into_iter().map(PathBuf::from).collect()
         };
         let heat_local = path_list("heat_local.path", boot_data(paths));
-        let collectors = match arguments.collectors.is_empty() {
-            true if values.list("collectors").is_empty() => default_collectors(&heat_local),
-            true => values.list("collectors"),
-            false => arguments.collectors.clone(),
-        };
+        let collectors = [arguments.collectors.clone(), values.list("collectors")]
+            .into_iter()
+            .find(|named| !named.is_empty())
+            .unwrap_or_else(|| default_collectors(&heat_local));
         collectors.iter().try_for_each(|name| options::Kind::Collectors.check(name))?;
         let interface = values.text("interface").unwrap_or("public".into());
         let log_dir = values.path("log_dir");
@@ -130,8 +127,8 @@ impl Settings {
         Ok(Self {
             command: values.text("command"),
             collectors,
-            cachedir: path("cachedir", "/var/lib/os-collect-config"),
-            backup_cachedir: path("backup_cachedir", "/var/run/os-collect-config"),
+            cachedir: values.path("cachedir").unwrap_or_default(),
+            backup_cachedir: values.path("backup_cachedir").unwrap_or_default(),
             polling_interval: values
                 .seconds("polling_interval")
                 .unwrap_or(Duration::from_secs(30))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
 use super::COLLECTORS;
@@ -127,11 +127,20 @@ impl Kind {
         matches!(self, Self::List | Self::Collectors)
     }
 
+    /// A value may start on the line below its key. Only free text keeps that line break.
+    pub fn trimmed(self, text: &str) -> &str {
+        if self == Self::Text { text } else { text.trim_start_matches('\n') }
+    }
+
     /// Errors quote nothing that may be a secret.
     pub fn check(self, text: &str) -> Result<()> {
         match self {
             _ if text.is_empty() => {}
             Self::Text | Self::List => {}
+            _ if text.contains('\n') => bail!(
+                "it must be one line, and the indented line below it counts as part of it; \
+                 start each `key = value` at the margin"
+            ),
             Self::Collectors => ensure!(
                 COLLECTORS.contains(&text),
                 "there is no collector {text:?}; there are {}",
@@ -160,7 +169,7 @@ pub fn switch(text: &str) -> Option<bool> {
 }
 
 pub fn seconds(text: &str) -> Option<Duration> {
-    let time = Duration::try_from_secs_f64(text.parse().ok()?).ok();
+    let time = Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
     time.filter(|time| time.as_secs() <= 366 * 86_400)
 }
 

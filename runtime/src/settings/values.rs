@@ -17,6 +17,10 @@ pub const FILE: &str = "/etc/os-collect-config.conf";
 /// How far `$key` may lead to another `$key`.
 const EXPANSION_DEPTH: u32 = 4;
 
+/// The settings that `$key` may name even while they are not set.
+const DIRECTORIES: [(&str, &str); 2] =
+    [("cachedir", "/var/lib/os-collect-config"), ("backup_cachedir", "/var/run/os-collect-config")];
+
 #[derive(Default)]
 pub struct Values(HashMap<&'static str, Vec<Given>>);
 
@@ -42,11 +46,9 @@ impl Values {
                         "the directory of settings {} does not exist",
                         dir.display()
                     );
-                    let is_conf =
-                        |file: &&PathBuf| file.extension().is_some_and(|end| end == "conf");
                     files::list(dir)?
                         .iter()
-                        .filter(is_conf)
+                        .filter(|file| is_conf(file))
                         .try_for_each(|file| values.read(file))?;
                 }
                 Step::Set(name, text) => {
@@ -63,6 +65,12 @@ impl Values {
                 values.add(setting.name, text, variable, false);
             }
         }
+        for (name, default) in DIRECTORIES {
+            if values.text(name).is_none() {
+                let text = paths.at(default).to_string_lossy().replace('$', "$$");
+                values.add(name, text, "the defaults".into(), false);
+            }
+        }
         values.check().map(|()| values)
     }
 
@@ -72,7 +80,9 @@ impl Values {
 
     fn take(&mut self, file: &Path, text: &str) -> Result<()> {
         for ini::Entry { name, value, line } in parse_file(file, text)? {
-            self.add(&name, value, format!("{}, line {line}", file.display()), false);
+            let place = format!("{}, line {line}", file.display());
+            warn_of_swallowed_keys(&value, &place);
+            self.add(&name, value, place, false);
         }
         Ok(())
     }
@@ -84,7 +94,7 @@ impl Values {
             if !setting.kind.repeats() {
                 all.clear();
             }
-            all.push(Given { text, place, is_flag });
+            all.push(Given { text: setting.kind.trimmed(&text).into(), place, is_flag });
         }
     }
 
@@ -105,22 +115,19 @@ impl Values {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// `$$` is a dollar, and `$key` or `${key}` another setting. Any other `$` is itself.
+    /// `$$` and `\$` are a dollar, and `$key` or `${key}` another setting. Any other `$` is itself.
     fn expand(&self, name: &str, text: &str, depth: u32) -> String {
         let (mut out, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once('$') {
+            // `adopt` writes a backslash and a dollar as `\$$`, so that backslash escapes nothing.
+            if let Some(before) = before.strip_suffix('\\').filter(|_| !after.starts_with('$')) {
+                out.extend([before, "$"]);
+                rest = after;
+                continue;
+            }
             out += before;
-            let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-            let braced = after.strip_prefix('{').and_then(|inside| inside.split_once('}'));
-            let (key, tail) = braced.unwrap_or_else(|| {
-                after.split_at(after.find(|c| !is_word(c)).unwrap_or(after.len()))
-            });
-            let sibling = name.split_once('.').map(|(section, _)| format!("{section}.{key}"));
-            let other =
-                [sibling.as_deref().unwrap_or(key), key].into_iter().filter(|other| *other != name);
-            let other = other.filter_map(|other| Some((other, self.0.get(other)?.last()?))).next();
-            rest = match other.filter(|_| depth < EXPANSION_DEPTH) {
-                Some((other, given)) => {
+            rest = match self.reference(name, after).filter(|_| depth < EXPANSION_DEPTH) {
+                Some((other, given, tail)) => {
                     out += &self.expand(other, &given.text, depth + 1);
                     tail
                 }
@@ -131,6 +138,23 @@ impl Values {
             };
         }
         out + rest
+    }
+
+    /// The setting that `text` starts by naming, in a value of `name`, and the text after that.
+    fn reference<'a>(&self, name: &str, text: &'a str) -> Option<(&str, &Given, &'a str)> {
+        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let until = |end: Option<usize>| Some(text.split_at(end.unwrap_or(text.len())));
+        let braced = text.strip_prefix('{').and_then(|inside| inside.split_once('}'));
+        let with_section = until(text.find(|c| !is_word(c) && c != '.'));
+        let bare = until(text.find(|c| !is_word(c)));
+        [braced, with_section, bare].into_iter().flatten().find_map(|(key, tail)| {
+            let sibling = name.split_once('.').map(|(section, _)| format!("{section}.{key}"));
+            let (other, given) = [sibling.as_deref().unwrap_or(key), key]
+                .into_iter()
+                .filter(|other| *other != name)
+                .find_map(|other| self.0.get_key_value(other))?;
+            Some((*other, given.last()?, tail))
+        })
     }
 
     /// Empty values are left out: that is how Heat unsets the transport that it leaves.
@@ -157,6 +181,24 @@ impl Values {
 
     pub fn switch(&self, name: &str) -> bool {
         self.text(name).and_then(|text| options::switch(&text)).unwrap_or(false)
+    }
+}
+
+/// As the pattern `*.conf` has it, which leaves out an editor's hidden lock files.
+fn is_conf(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+    name.ends_with(b".conf") && !name.starts_with(b".")
+}
+
+/// An indented setting is part of the value above it, which its author is unlikely to have meant.
+fn warn_of_swallowed_keys(value: &str, place: &str) {
+    for key in value.lines().skip(1).filter_map(ini::key_of) {
+        if options::ALL.iter().any(|setting| setting.section_and_key().1 == key) {
+            tracing::warn!(
+                "`{key}` is indented, so it is part of the value in {place}; to set it, start it \
+                 at the margin"
+            );
+        }
     }
 }
 
