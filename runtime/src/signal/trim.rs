@@ -10,12 +10,28 @@ const NOTICE: &str = "[heatshield: the beginning was trimmed to fit the signal]\
 const UNSENT_LIMIT: usize = 8 << 20;
 /// Left for the streams, however large the outputs are.
 const STREAM_FLOOR: usize = 2000;
+/// Heat joins the error outputs into a status reason, and MySQL refuses one of more than 64 KiB.
+const ERRORS_LIMIT: usize = 60_000;
 
-/// Keeps the status, the outputs and the ends of the streams.
-pub fn fit(deployment: &Deployment, outcome: Outcome) -> Outcome {
+/// Keeps the status, the outputs, and the ends of the streams and of the error outputs.
+pub fn fit(deployment: &Deployment, mut outcome: Outcome) -> Outcome {
+    trim_errors(deployment, &mut outcome);
     let targets = Target::all(deployment).unwrap_or_default();
     let limit = targets.iter().map(Target::size_limit).min().unwrap_or(UNSENT_LIMIT);
     fit_within(limit, deployment, outcome)
+}
+
+/// Heat reads an error output as a failure whatever it holds, so cutting one changes no answer.
+fn trim_errors(deployment: &Deployment, outcome: &mut Outcome) {
+    let present = |(name, is_error): &(&str, bool)| *is_error && outcome.0.contains_key(*name);
+    let errors = deployment.outputs().filter(present).map(|(name, _)| (name, outcome.text(name)));
+    let errors: Vec<(&str, String)> = errors.collect();
+    let share = ERRORS_LIMIT / errors.len().max(1);
+    for (name, text) in errors {
+        if encoded_size(&text) > share {
+            outcome.0.insert(name.into(), tail(&text, share).into());
+        }
+    }
 }
 
 fn fit_within(limit: usize, deployment: &Deployment, mut outcome: Outcome) -> Outcome {
@@ -30,9 +46,11 @@ fn fit_within(limit: usize, deployment: &Deployment, mut outcome: Outcome) -> Ou
 
     if rest + STREAM_FLOOR.min(sizes[0] + sizes[1]) > limit {
         // A cut output would be a false answer.
+        let ending =
+            if outcome.failure_reason(deployment).is_some() { "failed" } else { "succeeded" };
         let message = format!(
-            "the outputs take {rest} bytes, and this deployment's signal carries at most {limit}; \
-             return less, or use TEMP_URL_SIGNAL, which carries the most"
+            "the deployment ran and {ending}, but the outputs take {rest} bytes, and its signal \
+             carries at most {limit}; return less, or use TEMP_URL_SIGNAL, which carries the most"
         );
         let status = outcome.status().and_then(|status| status.try_into().ok()).unwrap_or(1);
         let [stdout, stderr] = streams.map(Option::unwrap_or_default);
