@@ -3,6 +3,7 @@
 use crate::support::*;
 
 /// Answers GET with the file `metadata.json`, and notes each POST in `signals`.
+/// A POST to `/?URL` is redirected to that URL.
 const SERVER: &str = r#"
 import http.server, ssl
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -11,6 +12,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(open("metadata.json", "rb").read())
     def do_POST(self):
+        if "?" in self.path:
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(307)
+            self.send_header("Location", self.path.partition("?")[2])
+            self.send_header("Content-Length", 0)
+            return super().end_headers()
         open("signals", "ab").write(self.rfile.read(int(self.headers["Content-Length"])) + b"\n")
         self.do_GET()
     def end_headers(self):
@@ -62,4 +69,25 @@ fn fault_24_certificates_are_checked_and_a_private_ca_can_be_named() {
     let source = repository("tests/hooks/probe.wasm");
     node.policy(&format!("[hook.probe]\nsource = {source:?}\nhttp = ['{url}']"));
     assert_contains(node.deploy(probe(&[&["http", &url]])).text("result"), "200 {");
+}
+
+#[test]
+fn no_redirect_takes_a_result_or_a_password_from_https_to_http() {
+    let (node, plain) = (Node::with_policy(HOST_SCRIPTS), Listener::new());
+    make_certificates(&node);
+    let _server = node.start(node.program("python3").args(["-c", SERVER]));
+    let url = format!("https://127.0.0.1:{}/?{}", node.wait_for_file("port"), plain.url);
+    let login = ["deploy_user_id", "deploy_password", "deploy_project_id"]
+        .into_iter()
+        .chain(["deploy_stack_id", "deploy_resource_name"])
+        .fold(script("true"), |deployment, name| deployment.with_input(name, "x"));
+    for deployment in [
+        script("true").with_input("deploy_signal_id", url.as_str()),
+        login.with_input("deploy_auth_url", url.as_str()),
+    ] {
+        let mut apply = node.apply_command(&deployment);
+        let ran = Ran::of(apply.env("REQUESTS_CA_BUNDLE", node.path("ca.pem")));
+        assert!(plain.received().is_empty());
+        assert_contains(ran.stderr, "never go from https to http");
+    }
 }

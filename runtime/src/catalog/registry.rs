@@ -63,7 +63,8 @@ impl<'a> Repository<'a> {
     }
 
     fn layers(&mut self, reference: &str) -> Result<Vec<Value>> {
-        let manifest = self.get(["manifests", reference], MANIFEST_LIMIT)?.json()?;
+        let manifest =
+            self.get(["manifests", reference], MANIFEST_LIMIT)?.decoded(MANIFEST_LIMIT)?.json()?;
         manifest["layers"].as_array().cloned().context("the registry's manifest has no layers")
     }
 
@@ -123,7 +124,8 @@ impl<'a> Repository<'a> {
         let mut url = http::parse_url("the registry's token service", realm)?;
         url.query_pairs_mut().extend_pairs(others.iter().map(|[name, value]| (name, value)));
 
-        let granted = self.follow(&request(url, MANIFEST_LIMIT))?.ok()?.json()?;
+        let granted =
+            self.follow(&request(url, MANIFEST_LIMIT))?.ok()?.decoded(MANIFEST_LIMIT)?.json()?;
         let token = granted["token"].as_str().or(granted["access_token"].as_str());
         token.map(String::from).context("the registry's token service sent no token")
     }

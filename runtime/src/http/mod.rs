@@ -1,6 +1,8 @@
 //! The one HTTP client. Every request has a deadline and a size limit, and no error holds a query.
 
+mod encoding;
 mod error;
+mod redirect;
 mod retry;
 
 use std::io::Read;
@@ -16,13 +18,12 @@ use serde_json::Value;
 use url::Url;
 
 pub use error::{Error, Kind};
+pub use redirect::{HostCheck, Reach, follow};
 pub use retry::{Backoff, jittered};
 
 use crate::{files, paths};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-const REDIRECT_LIMIT: usize = 10;
 
 /// Cheap to clone, and keeps its connections.
 #[derive(Clone, Default)]
@@ -38,7 +39,7 @@ pub struct Request {
     pub url: Url,
     pub headers: Vec<(String, Vec<u8>)>,
     pub body: Vec<u8>,
-    /// For all of it, from looking up the name to the last byte.
+    /// For all of it, from looking up the name to the last byte after the last redirect.
     pub timeout: Duration,
     pub size_limit: u64,
 }
@@ -127,25 +128,27 @@ impl Client {
         exchange(&builder.build().map_err(Error::of_setup)?, request)
     }
 
-    /// Like [`send`](Self::send), following redirects. Only for requests without credentials.
+    /// Fetches a document, following redirects. Only for requests without a body or a token.
     pub fn follow(&self, request: &Request) -> Result<Reply> {
-        follow(request, |request| self.send(request))
+        follow(request, |request| self.send(request))?.decoded(request.size_limit)
     }
 
-    /// Like [`follow`](Self::follow) for a request with a body, which stays on its host. After
-    /// any other redirect a client would drop the body, and Heat reads no body as success.
-    pub fn follow_in_place(&self, first: &Request) -> Result<Reply> {
-        follow(first, |request| {
-            let reply = self.send(request)?;
-            let next =
-                reply.header("Location").and_then(|location| request.url.join(location).ok());
-            let stays = next.is_some_and(|next| next.host() == first.url.host());
-            match reply.status.as_u16() {
-                307 | 308 if stays => Ok(reply),
-                300..400 => reply.ok(),
-                _ => Ok(reply),
-            }
-        })
+    /// Calls an OpenStack API with credentials. As in OpenStack's own clients, any redirect
+    /// repeats the whole request, but here only within `reach`.
+    pub fn call_api(&self, request: &Request, reach: Reach<'_>) -> Result<Reply> {
+        let check = |reply: &Reply, next: &Url| reach.check(reply, next);
+        redirect::follow_checked(request, |request| self.send(request), check)?
+            .decoded(request.size_limit)
+    }
+
+    /// Sends a result to a signed URL, and on through a 307 or 308 within `signal_hosts`. Any
+    /// other redirect asks for a request without the body, which Heat would read as success.
+    pub fn send_result(&self, request: &Request, hosts: HostCheck<'_>) -> Result<()> {
+        let check = |reply: &Reply, next: &Url| match reply.status.as_u16() {
+            307 | 308 => Reach::SignalHosts(hosts).check(reply, next),
+            _ => Err(Error::of_status(reply)),
+        };
+        redirect::follow_checked(request, |request| self.send(request), check)?.ok().map(drop)
     }
 
     fn builder(&self, scheme: &str) -> Result<ClientBuilder> {
@@ -153,6 +156,10 @@ impl Client {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = ClientBuilder::new()
             .redirect(reqwest::redirect::Policy::none())
+            // Old proxies write such headers, and the Python agent takes their replies.
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_allow_spaces_after_header_name_in_responses(true)
+            .http1_ignore_invalid_headers_in_responses(true)
             .user_agent(concat!("heatshield/", env!("CARGO_PKG_VERSION")));
         if scheme != "https" {
             return Ok(builder.tls_certs_only([]));
@@ -173,23 +180,6 @@ impl Client {
         }
         Ok(builder.tls_certs_merge(certificates))
     }
-}
-
-/// Sends with `send` until the reply is no redirect. Authorization stays with the first origin.
-pub fn follow(first: &Request, mut send: impl FnMut(&Request) -> Result<Reply>) -> Result<Reply> {
-    let mut request = first.clone();
-    for _ in 0..=REDIRECT_LIMIT {
-        let reply = send(&request)?;
-        let next = reply.header("Location").and_then(|location| request.url.join(location).ok());
-        match next.filter(|_| reply.status.is_redirection()) {
-            Some(next) => request.url = next,
-            None => return Ok(reply),
-        }
-        if request.url.origin() != first.url.origin() {
-            request.headers.retain(|(name, _)| name != "Authorization");
-        }
-    }
-    Err(Error::about(&first.url, Kind::Reply, "redirects more than 10 times"))
 }
 
 fn exchange(client: &reqwest::blocking::Client, request: &Request) -> Result<Reply> {
@@ -223,9 +213,10 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// The body of a reply that has been [`decoded`](Self::decoded).
     pub fn json(&self) -> Result<Value> {
-        let body = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body);
-        serde_json::from_slice(body).map_err(|error| self.invalid(&format!("bad JSON: {error}")))
+        serde_json::from_slice(&self.body)
+            .map_err(|error| self.invalid(&format!("bad JSON: {error}")))
     }
 
     /// The error for a reply that holds `what` instead of what was expected.

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::http::{self, Client, Error, Kind, Method, Reply, Request, Result, StatusCode};
+use crate::http::{self, Client, Error, Kind, Method, Reach, Reply, Request, Result, StatusCode};
+use crate::policy::Policy;
 use crate::settings::Credentials;
 
 /// Keystone's default lifetime is an hour. Counting from the login needs no trust in our clock.
@@ -14,6 +15,8 @@ const REUSE: Duration = Duration::from_secs(50 * 60);
 pub struct Session {
     credentials: Credentials,
     token: Option<Token>,
+    /// The policy that bounds redirects, in a session that carries results.
+    policy: Option<Policy>,
 }
 
 struct Token {
@@ -23,8 +26,14 @@ struct Token {
 }
 
 impl Session {
+    /// A session for polling, whose requests stay with the servers that they are sent to.
     pub fn new(credentials: Credentials) -> Self {
-        Self { credentials, token: None }
+        Self { credentials, token: None, policy: None }
+    }
+
+    /// A session whose requests may be redirected within the policy's `signal_hosts`.
+    pub fn for_signals(credentials: Credentials, policy: &Policy) -> Self {
+        Self { policy: Some(policy.clone()), ..Self::new(credentials) }
     }
 
     /// Sends the request that `build` makes from a service's endpoint, logging in as needed.
@@ -34,15 +43,17 @@ impl Session {
         service: &str,
         build: impl Fn(&Url) -> Result<Request>,
     ) -> Result<Reply> {
+        let hosts = self.policy.as_ref().map(|policy| |next: &Url| policy.check_signal_host(next));
+        let reach = hosts.as_ref().map_or(Reach::SameServer, |hosts| Reach::SignalHosts(hosts));
         loop {
             let kept = self.token.take().filter(|token| token.issued.elapsed() < REUSE);
             let reused = kept.is_some();
-            let token = kept.map_or_else(|| self.credentials.log_in(client), Ok)?;
+            let token = kept.map_or_else(|| self.credentials.log_in(client, reach), Ok)?;
             // A catalog without the service is dropped with its token, in case it is mended.
             let endpoint = self.credentials.endpoint(&token.catalog, service)?;
             let request = build(&endpoint)?.header("X-Auth-Token", &token.text);
             self.token = Some(token);
-            let reply = client.send(&request.header("Accept", "application/json"))?;
+            let reply = client.call_api(&request.header("Accept", "application/json"), reach)?;
             if reply.status == StatusCode::UNAUTHORIZED {
                 self.token = None;
                 if reused {
@@ -71,14 +82,14 @@ impl Session {
 }
 
 impl Credentials {
-    fn log_in(&self, client: &Client) -> Result<Token> {
+    fn log_in(&self, client: &Client, reach: Reach<'_>) -> Result<Token> {
         let user = json!({"id": self.user_id, "password": self.password});
         let body = json!({"auth": {
             "identity": {"methods": ["password"], "password": {"user": user}},
             "scope": {"project": {"id": self.project_id}},
         }});
         let request = Request::new(Method::POST, self.tokens_url()).json(body.to_string());
-        let reply = client.send(&request)?.ok()?;
+        let reply = client.call_api(&request, reach)?.ok()?;
         let text = reply.header("X-Subject-Token").ok_or_else(|| reply.invalid("no token"))?;
         let catalog = reply.json()?["token"]["catalog"].clone();
         Ok(Token { text: text.into(), catalog, issued: Instant::now() })

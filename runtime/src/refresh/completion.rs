@@ -60,6 +60,6 @@ fn send(setup: &Setup, key: &str, method: Method, url: &str, body: &Value) -> Re
     }
     setup.policy.check_signal_host(&url)?;
     let request = Request::new(method, url).json(json::spaced(body));
-    setup.client.follow_in_place(&request)?.ok()?;
+    setup.client.send_result(&request, &|next| setup.policy.check_signal_host(next))?;
     Ok(())
 }

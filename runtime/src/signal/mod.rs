@@ -114,7 +114,8 @@ impl Sender {
 
     fn session(&self, credentials: Credentials) -> Session {
         let interface = self.settings.as_ref().map_or("public", |settings| &settings.interface);
-        Session::new(Credentials { interface: interface.into(), ..credentials })
+        let credentials = Credentials { interface: interface.into(), ..credentials };
+        Session::for_signals(credentials, &self.policy)
     }
 
     fn allow(&self, url: &Url) -> Result<()> {

@@ -17,7 +17,7 @@ pub fn send(
     let method = if put { Method::PUT } else { Method::POST };
     let send = |url: Url| {
         let request = Request::new(method.clone(), url).json(body);
-        sender.client.follow_in_place(&request)?.ok().map(drop)
+        sender.client.send_result(&request, &|next| sender.policy.check_signal_host(next))
     };
     let refusal = match send(url.clone()) {
         Err(error) if !put && error.status == Some(StatusCode::FORBIDDEN) => error,
@@ -40,18 +40,25 @@ pub fn send(
             send(ec2::Keys::of(cfn).sign(&method, &url, &[]))
         }
         (_, Some(credentials)) => {
-            heat::send(sender, Session::new(credentials.clone()), deployment, body)
+            let session = Session::for_signals(credentials.clone(), &sender.policy);
+            heat::send(sender, session, deployment, body)
         }
-        _ => Err(refusal.clone()),
+        _ => return Err(expired(refusal)),
     };
-    again.map_err(|error| match error.is_transient() {
-        true => error,
-        false => Error {
-            message: format!(
-                "{refusal}. A CFN_SIGNAL URL expires 15 minutes after Heat makes it; give a slow \
-                 deployment `signal_transport: HEAT_SIGNAL`, or raise Keystone's [credential] auth_ttl"
-            ),
-            ..refusal
-        },
+    again.map_err(|error| {
+        if error.is_transient() {
+            return error;
+        }
+        let mut expired = expired(refusal);
+        expired.message += &format!(". The server's own credentials did not help: {error}");
+        expired
     })
+}
+
+fn expired(refusal: Error) -> Error {
+    let message = format!(
+        "{refusal}. A CFN_SIGNAL URL expires 15 minutes after Heat makes it; give a slow \
+         deployment `signal_transport: HEAT_SIGNAL`, or raise Keystone's [credential] auth_ttl"
+    );
+    Error { message, ..refusal }
 }

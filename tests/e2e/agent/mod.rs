@@ -9,9 +9,13 @@ mod connecting;
 mod crash;
 mod doubt;
 mod explaining;
+mod http;
 mod merging;
+mod redirects;
+mod settings;
 mod signalling;
 mod surviving;
+mod trimming;
 
 use crate::support::*;
 

@@ -1,7 +1,7 @@
 use super::{gated, keystone, login, node_and_heat};
 use crate::support::*;
 
-fn with_login(deployment: Value, keystone: &Listener) -> Value {
+pub fn with_login(deployment: Value, keystone: &Listener) -> Value {
     let inputs = [
         ("deploy_auth_url", format!("{}/v3/", keystone.url)),
         ("deploy_user_id", "u".into()),
