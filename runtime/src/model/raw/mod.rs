@@ -36,8 +36,8 @@ pub struct Raw {
 impl Raw {
     /// Checks the syntax. An error gives the place, and quotes nothing.
     pub fn new(text: String) -> Result<Self> {
-        let body = text.trim_start_matches('\u{feff}');
-        check_syntax(body)?;
+        let body = crate::text::decode(text.as_bytes()).text;
+        check_syntax(&body)?;
         let start = text.len() - body.trim_start().len();
         Ok(Self { range: start..text.trim_end().len(), source: text.into() })
     }
