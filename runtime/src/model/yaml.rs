@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_saphyr::NonFiniteFloatPolicy;
+use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
 use super::Raw;
 use crate::files::DOCUMENT_LIMIT;
@@ -32,6 +32,8 @@ fn convert(yaml: &str) -> Result<String> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
+        // Heat reads `0644` as octal too.
+        legacy_octal_numbers: true,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         budget: serde_saphyr::budget! {
             max_depth: DEPTH_LIMIT,
@@ -44,7 +46,11 @@ fn convert(yaml: &str) -> Result<String> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    Ok(serde_saphyr::from_str_with_options::<Json>(yaml, options)?.0)
+    // Empty documents are skipped, such as the one after a final `---`.
+    let mut documents: Vec<Json> = serde_saphyr::from_str_multiple_with_options(yaml, options)
+        .map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))?;
+    ensure!(documents.len() <= 1, "it holds several documents; make them the items of one list");
+    Ok(documents.pop().map_or("null".into(), |document| document.0))
 }
 
 struct Json(String);
@@ -143,8 +149,8 @@ impl<'de> Visitor<'de> for Append<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         self.0.push('{');
-        while let Some(key) = members.next_key::<String>()? {
-            Append(self.0).visit_str(&key)?;
+        while let Some(key) = members.next_key::<Option<String>>()? {
+            Append(self.0).visit_str(key.as_deref().unwrap_or("null"))?;
             self.0.push(':');
             members.next_value_seed(Append(self.0))?;
             self.0.push(',');

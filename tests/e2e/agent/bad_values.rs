@@ -193,14 +193,25 @@ fn yaml_is_read_as_people_write_it() {
     let yaml = format!(
         "%YAML 1.1\n---\n# A comment\ncommon: &common\n  group: script\n  config: |\n    #!/bin/sh\n    \
          echo \"$x\"\nword: &word hi\nwords: [{aliases}]\ndeployments:\n\
-         - <<: *common\n  id: one\n  inputs: [{{name: x, value: {{80: yes, when: 2026-01-02, n: 1.50, z: ~}}}}]\n  \
+         - <<: *common\n  id: one\n  inputs: [{{name: x, value: {{80: yes, when: 2026-01-02, n: [1.50, 0644], null: ~}}}}]\n  \
          extra:\n{deep}\
-         - {{<<: *common, id: two, inputs: [{{name: x, value: .nan}}]}}\n...\n"
+         - {{<<: *common, id: two, inputs: [{{name: x, value: .nan}}]}}\n...\n---\n"
     );
     let applied = node.run(&["apply", "--json", &node.write("list.yaml", yaml)]).applied();
-    let printed = "{\"80\": \"yes\", \"when\": \"2026-01-02\", \"n\": 1.5, \"z\": null}\n";
+    let printed =
+        "{\"80\": \"yes\", \"when\": \"2026-01-02\", \"n\": [1.5, 420], \"null\": null}\n";
     assert_eq!(applied[0].complete()["deploy_stdout"], printed);
     applied[1].failed_with("holds NaN");
+}
+
+#[test]
+fn yaml_that_is_ambiguous_is_refused_in_plain_words() {
+    let node = Node::new();
+    for (yaml, cause) in [("id: a\n---\nid: b", "several documents"), ("id: a\nid: b", "line 2")] {
+        let ran = node.run(&["apply", &node.write("list.yaml", yaml)]);
+        assert_contains(&ran.stderr, cause);
+        assert!(ran.code == 2 && !ran.stderr.contains("Options"), "{ran:?}");
+    }
 }
 
 #[test]
