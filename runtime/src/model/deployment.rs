@@ -1,8 +1,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
+use super::salvage::Salvage;
 use super::{DeploymentId, Group, Raw, json, python};
-use crate::text::clipped;
 
 const UNGROUPED: &str = "Heat::Ungrouped";
 
@@ -62,9 +62,10 @@ impl Deployment {
 
     /// An entry that cannot be parsed is malformed, and keeps only what its answer needs.
     pub fn read(entry: &Raw) -> Self {
-        entry.parse().map(Self::new).unwrap_or_else(|flaw| {
-            let why = flawed_part(entry).unwrap_or_else(|| format!("the deployment {flaw}"));
-            Self { kind: Kind::Malformed(why), ..Self::new(salvage(entry)) }
+        entry.parse().map(Self::new).unwrap_or_else(|whole| {
+            let Salvage { document, flaw } = Salvage::of(entry);
+            let why = flaw.unwrap_or_else(|| format!("the deployment {whole}"));
+            Self { kind: Kind::Malformed(why), ..Self::new(document.into()) }
         })
     }
 
@@ -118,50 +119,6 @@ fn is_bare_config(document: &Value) -> bool {
     document["id"].is_null()
         && document["config"].is_object()
         && is_merged_group(&document["group"])
-}
-
-/// Names the input or the member that cannot be parsed, unless only the whole is over a limit.
-fn flawed_part(entry: &Raw) -> Option<String> {
-    let inputs = entry.get("inputs").unwrap_or_default();
-    let in_input = inputs.items().find_map(|input| {
-        let flaw = input.get("value")?.parse().err()?;
-        Some(format!("the input {:?} {flaw}", clipped(&input.get("name")?.string()?, 80)))
-    });
-    in_input.or_else(|| {
-        let flawed = |(key, value): (String, Raw)| Some((key, value.parse().err()?));
-        let (key, flaw) = entry.members().find_map(flawed)?;
-        Some(format!("the deployment's {:?} {flaw}", clipped(&key, 80)))
-    })
-}
-
-/// What names a deployment, its outputs, and the inputs that Heat adds.
-fn salvage(entry: &Raw) -> Value {
-    /// Heat adds about a dozen, after the template's own.
-    const INPUTS_KEPT: usize = 100;
-    let plain = |value: Raw| {
-        let is_container = value.is_array() || value.is_object();
-        if is_container { None } else { value.string().map(Value::from).or(value.parse().ok()) }
-    };
-    let mut document = Map::new();
-    for key in ["id", "name", "group", "creation_time"] {
-        document.extend(entry.get(key).and_then(plain).map(|value| (key.into(), value)));
-    }
-    let mut inputs = std::collections::VecDeque::new();
-    for input in entry.get("inputs").unwrap_or_default().items() {
-        let name = input.get("name").and_then(|name| name.string());
-        if let Some(name) = name.filter(|name| name.starts_with("deploy_")) {
-            let value = input.get("value").and_then(plain);
-            inputs.push_back(serde_json::json!({"name": name, "value": value}));
-            inputs.drain(..inputs.len().saturating_sub(INPUTS_KEPT));
-        }
-    }
-    document.insert("inputs".into(), inputs.into_iter().collect());
-    let outputs = entry.get("outputs").and_then(|outputs| outputs.parse().ok());
-    // What is kept is parsed again one level deeper, and a value near the limit would not pass.
-    let output = |one: &Value| serde_json::json!({"name": one["name"].as_str(), "error_output": one["error_output"] == true});
-    document
-        .insert("outputs".into(), items(&outputs.unwrap_or_default()).iter().map(output).collect());
-    document.into()
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -11,6 +11,7 @@ mod names;
 mod outcome;
 pub mod python;
 pub mod raw;
+mod salvage;
 mod yaml;
 
 pub use deployment::{Deployment, Kind};

@@ -93,7 +93,19 @@ impl Raw {
 
     /// A member. Of two with one name the last counts, as in Python.
     pub fn get(&self, key: &str) -> Option<Self> {
-        self.members().filter(|(name, _)| name == key).last().map(|(_, value)| value)
+        let [found] = self.pick([key]);
+        found
+    }
+
+    /// Several members, for one reading of the text.
+    pub fn pick<const N: usize>(&self, keys: [&str; N]) -> [Option<Self>; N] {
+        let mut found = [const { None }; N];
+        for (name, value) in self.members() {
+            if let Some(index) = keys.iter().position(|key| *key == name) {
+                found[index] = Some(value);
+            }
+        }
+        found
     }
 
     fn parts(&self, bracket: char) -> impl Iterator<Item = Self> {
@@ -137,14 +149,11 @@ impl Raw {
     /// An error continues the sentence "It ...", and quotes nothing.
     pub fn parse(&self) -> Result<Value> {
         let text = self.as_str();
-        // A value takes two bytes at least, so short texts need no counting.
-        if text.len() > VALUE_LIMIT {
-            let count = count_values(text);
-            ensure!(
-                count <= VALUE_LIMIT,
-                "holds {count} JSON values, and the limit is {VALUE_LIMIT}; send bulk data as text"
-            );
-        }
+        // Short text cannot hold too many values, so it is not counted.
+        ensure!(
+            text.len() <= VALUE_LIMIT || tokens::count_up_to(text, VALUE_LIMIT + 1) <= VALUE_LIMIT,
+            "holds too many JSON values: the limit is {VALUE_LIMIT}; send bulk data as text"
+        );
         serde_json::from_str(text).or_else(|_| explain(text))
     }
 }

@@ -96,8 +96,15 @@ pub fn is_not_finite(token: &str) -> bool {
 
 /// At least as many values as `json` holds, counted without parsing it.
 pub fn count_values(json: &str) -> usize {
+    count_up_to(json, usize::MAX)
+}
+
+/// Like [`count_values`], but stops at `most`.
+pub fn count_up_to(json: &str, most: usize) -> usize {
     let (mut count, mut in_string, mut bytes) = (1, false, json.bytes());
-    while let Some(byte) = bytes.next() {
+    while count < most
+        && let Some(byte) = bytes.next()
+    {
         match byte {
             b'\\' => _ = bytes.next(),
             b'"' => in_string = !in_string,
