@@ -15,6 +15,8 @@ pub mod render;
 
 pub mod deploy;
 
+pub mod delivery;
+
 pub mod collect;
 pub mod journal;
 pub mod merge;

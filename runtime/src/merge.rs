@@ -112,10 +112,9 @@ impl Merger {
     /// stored may have been one.
     fn was_refused(&self, id: &DeploymentId) -> bool {
         self.journal.state(id) != State::New
-            && match self.journal.result(id) {
-                Ok(result) => result.text(Outcome::STDERR).starts_with(REFUSED),
-                Err(_) => self.journal.result_path(id).metadata().is_ok_and(|file| file.len() == 0),
-            }
+            && self.journal.result(id).is_ok_and(|stored| {
+                stored.is_none_or(|result| result.text(Outcome::STDERR).starts_with(REFUSED))
+            })
     }
 }
 

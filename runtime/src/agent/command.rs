@@ -1,8 +1,12 @@
 //! The command that the agent runs on a change: the built-in pass, or the image's own.
 
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -14,6 +18,8 @@ use crate::settings::REFRESH;
 
 pub struct Running {
     pub child: Option<Child>,
+    /// Where the built-in pass writes its exit status, before it waits for slow signals.
+    early_status: Option<UnixStream>,
     pub changes: Snapshot,
     /// The settings file before the command.
     pub settings: Option<Stamp>,
@@ -30,14 +36,18 @@ impl Running {
         changes: Snapshot,
     ) -> Result<Self> {
         let mut command = Command::new(shell_command.map_or("/proc/self/exe", |_| "/bin/sh"));
+        let mut early_status = None;
         match shell_command {
-            Some(text) => command.args(["-c", text]),
-            None => command.arg0(REFRESH),
+            Some(text) => command.args(["-c", text]).stdin(Stdio::null()),
+            None => {
+                let (ours, theirs) = UnixStream::pair()?;
+                early_status = Some(ours);
+                command.arg0(REFRESH).arg("__pass").stdin(OwnedFd::from(theirs))
+            }
         };
         let attachments = handover.give_to(&mut command, paths)?;
         command
             .envs(paths.environment())
-            .stdin(Stdio::null())
             // What stops the agent's group must not stop a deployment.
             .process_group(0);
         for variable in super::systemd::VARIABLES {
@@ -46,13 +56,36 @@ impl Running {
         let deployed = collect::stamp(&paths.deployed());
         let settings = super::adoption::stamp(paths);
         let child = command.spawn().context("failed to start the refresh")?;
-        Ok(Self { child: Some(child), changes, settings, _attachments: attachments, deployed })
+        Ok(Self {
+            child: Some(child),
+            early_status,
+            changes,
+            settings,
+            _attachments: attachments,
+            deployed,
+        })
     }
 
     pub fn report_to(&mut self, events: Sender<Event>) {
-        if let Some(mut child) = self.child.take() {
-            std::thread::spawn(move || events.send(Event::CommandEnded(child.wait())));
-        }
+        let (Some(mut child), early_status) = (self.child.take(), self.early_status.take()) else {
+            return;
+        };
+        std::thread::spawn(move || {
+            let mut code = [0];
+            if early_status.is_none_or(|mut socket| socket.read_exact(&mut code).is_err()) {
+                return events.send(Event::CommandEnded(child.wait()));
+            }
+            let (status, reported) =
+                (ExitStatus::from_raw(i32::from(code[0]) << 8), Instant::now());
+            events.send(Event::CommandEnded(Ok(status)))?;
+            let _ = child.wait();
+            // A pass that takes this long to exit was still sending a result.
+            if reported.elapsed() > Duration::from_millis(250) {
+                events.send(Event::Signalled)
+            } else {
+                Ok(())
+            }
+        });
     }
 
     /// Whether any deployment ran, so that Heat has probably just been signalled.

@@ -2,16 +2,19 @@
 
 use std::process::ExitStatus;
 use std::sync::mpsc::{self, Sender};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::command::Running;
-use super::pace::Pace;
-use super::presence::Presence;
+use super::poll_schedule::PollSchedule;
 use super::resend::Resender;
+use super::status_socket::StatusSocket;
 use super::{Agent, LOCK_POLL, refresh_is_running, systemd};
+
+/// A result that is found undelivered may have only just been handed to its pass's own delivery.
+const PASS_GOES_FIRST: Duration = Duration::from_millis(500);
 
 pub enum Event {
     Reload,
@@ -24,12 +27,14 @@ impl Agent {
     /// Runs until SIGTERM.
     pub fn serve(mut self) -> Result<()> {
         self.handover.resends = true;
-        let presence = Presence::announce(&self.paths, self.word(true))?;
+        let socket = StatusSocket::announce(&self.paths, self.status(true))?;
         let (events, inbox) = mpsc::channel();
-        handle_signals(events.clone(), presence.clone())?;
-        let resender = Resender::start(&self.paths, events.clone());
+        handle_signals(events.clone(), socket.clone())?;
+        let signalled = events.clone();
+        let mut resender =
+            Resender::start(&self.paths, move || _ = signalled.send(Event::Signalled));
         let heartbeat = systemd::ready();
-        let mut pace = Pace::new(&self.settings);
+        let mut schedule = PollSchedule::new(&self.settings);
         let mut next_poll = Instant::now() + self.settings.splay.mul_f64(fastrand::f64());
         let mut running: Option<Running> = None;
         // Whether the last round's changes still wait for their command.
@@ -37,12 +42,13 @@ impl Agent {
 
         loop {
             if Instant::now() >= next_poll {
-                let round = presence.undisturbed(|| self.collect());
+                let round = socket.hold_off_exit(|| self.collect());
                 if round.brought_news {
-                    pace.changed();
+                    schedule.changed();
+                    resender.forget_unlisted();
                 }
-                resender.wake(&self.handover, round.brought_news);
-                next_poll = Instant::now() + pace.pause();
+                resender.look(&self.handover, PASS_GOES_FIRST);
+                next_poll = Instant::now() + schedule.pause();
                 pending |= running.is_none() || round.brought_news;
             }
             if pending && running.is_none() && !refresh_is_running(&self.paths) {
@@ -54,7 +60,7 @@ impl Agent {
                 running.iter_mut().for_each(|running| running.report_to(events.clone()));
                 crate::confine::release_memory();
             }
-            presence.update(self.word(pending || running.is_some()));
+            socket.update(self.status(pending || running.is_some()));
 
             let waits_for_lock = pending && running.is_none();
             // Somebody else's pass may be cut short too.
@@ -63,26 +69,27 @@ impl Agent {
                 if waits_for_lock { next_poll.min(Instant::now() + LOCK_POLL) } else { next_poll };
             match heartbeat.wait(&inbox, wake) {
                 None => continue,
-                Some(Event::Signalled) => pace.moving(),
+                Some(Event::Signalled) => schedule.moving(),
                 Some(Event::Reload) => {
                     tracing::info!("reloading");
                     self.reload();
                     self.collector.forget();
                     self.check_journal = true;
-                    pace = Pace::new(&self.settings);
+                    schedule = PollSchedule::new(&self.settings);
                 }
                 Some(Event::CommandEnded(status)) => {
                     let Some(ended) = running.take() else { continue };
                     let deployed = ended.has_deployed(&self.paths);
                     self.command_ended(ended, status.ok());
+                    resender.forget_unlisted();
                     if self.reload() {
-                        pace = Pace::new(&self.settings);
+                        schedule = PollSchedule::new(&self.settings);
                     } else if !deployed {
                         // If the command must be repeated, then at the ordinary pace.
                         continue;
                     }
                     if deployed {
-                        pace.moving();
+                        schedule.moving();
                     }
                 }
             }
@@ -92,13 +99,13 @@ impl Agent {
 }
 
 /// SIGTERM ends the agent and leaves any pass running, since scripts restart the agent.
-fn handle_signals(events: Sender<Event>, presence: Presence) -> Result<()> {
+fn handle_signals(events: Sender<Event>, socket: StatusSocket) -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
     std::thread::spawn(move || {
         for signal in &mut signals {
             match signal {
                 SIGHUP => _ = events.send(Event::Reload),
-                _ => presence.exit(),
+                _ => socket.exit(),
             }
         }
     });

@@ -5,10 +5,10 @@
 mod adoption;
 mod command;
 mod daemon;
-mod pace;
-pub mod presence;
+mod poll_schedule;
 mod resend;
 pub mod status;
+pub mod status_socket;
 mod systemd;
 
 use std::process::ExitStatus;
@@ -17,13 +17,15 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use command::Running;
-use presence::Word;
+use status_socket::AgentStatus;
 
 use crate::collect::{self, Collector, Round};
 use crate::deploy::Handover;
+use crate::deploy::step::{Facts, Occasion, Step, next_step};
 use crate::journal::{Journal, State};
-use crate::model::Kind;
+use crate::model::Entry;
 use crate::paths::Paths;
+use crate::policy::OnInterrupt;
 use crate::settings::{Arguments, REFRESH, Settings};
 
 /// How often to look whether somebody else's pass has ended.
@@ -109,18 +111,24 @@ impl Agent {
         Ok(status.filter(|_| !self.awaits_reboot()))
     }
 
-    /// Ends a run of single rounds: sends what is undelivered, and leaves word for `status`.
+    /// Ends a run of single rounds: sends what is undelivered, and leaves its status for `status`.
     pub fn sign_off(&mut self) {
-        resend::once(&self.paths, &self.handover);
-        presence::save(&self.paths, &self.word(false));
+        let mut resender = resend::Resender::start(&self.paths, || {});
+        resender.look(&self.handover, Duration::ZERO);
+        resender.finish();
+        status_socket::save(
+            &self.paths,
+            &AgentStatus { finished_its_rounds: true, ..self.status(false) },
+        );
     }
 
-    fn word(&self, busy: bool) -> Word {
-        Word {
+    fn status(&self, busy: bool) -> AgentStatus {
+        AgentStatus {
             pid: Some(std::process::id()),
             busy,
             sources: self.collector.health(),
             failure: self.failure.clone().or(self.unwritten.as_ref().map(|one| one.cause.clone())),
+            finished_its_rounds: false,
             arguments: self.handover.arguments.clone(),
         }
     }
@@ -177,15 +185,22 @@ impl Agent {
     fn journal_has_work(&mut self) -> bool {
         if self.check_journal {
             let built_in = self.shell_command().is_none();
-            let listed = collect::deployments(&self.handover.files).unwrap_or_default();
-            self.check_journal =
-                listed.iter().any(|deployment| match self.journal.state(&deployment.id) {
-                    State::Started | State::Rebooting => true,
-                    State::New => {
-                        built_in && matches!(deployment.kind, Kind::Hook(_) | Kind::Malformed(_))
-                    }
-                    State::Unsent(_) | State::Done => false,
+            let needs_a_pass = |entry: &Entry| {
+                let state = self.journal.state(&entry.id);
+                let step = next_step(&Facts {
+                    occasion: Occasion::Turn,
+                    state: &state,
+                    kind: &entry.kind,
+                    is_awaited: true,
+                    is_withdrawn: false,
+                    on_interrupt: OnInterrupt::default(),
                 });
+                // Another command need not keep this journal, and would be run again for ever.
+                (built_in || state != State::New)
+                    && matches!(step, Step::Run { .. } | Step::Answer(_))
+            };
+            let listed = collect::entries(&self.handover.files).unwrap_or_default();
+            self.check_journal = listed.iter().any(needs_a_pass);
         }
         self.check_journal
     }

@@ -1,16 +1,23 @@
-//! The server's state, put together from the agent's word, the metadata and the journal.
+//! The server's state, put together from the agent's own status, the metadata and the journal.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 
 use serde::Serialize;
 
-use super::presence;
+use super::status_socket::{self, AgentStatus};
 use crate::collect::{self, Cache, Health};
 use crate::journal::{Audit, Journal, State};
-use crate::model::{Deployment, DeploymentId, Kind};
+use crate::model::{Deployment, DeploymentId, Entry, Kind, document};
 use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::text::clipped;
-use crate::{confine, signal};
+use crate::{confine, files, signal};
+
+/// The list that `apply` is working through. It counts only while that process has it locked.
+const APPLYING: &str = "/var/run/heatshield/applying.json";
 
 /// What `status --json` prints.
 #[derive(Serialize)]
@@ -42,7 +49,9 @@ pub struct Item {
     pub group: String,
     pub status: Progress,
     pub reason: Option<String>,
-    pub audit: Option<Audit>,
+    /// For a queued deployment, the one that it is behind.
+    pub waiting_for: Option<DeploymentId>,
+    pub audit: Option<Box<Audit>>,
     /// Whether the hook failed, delivered or not.
     #[serde(skip)]
     failed: bool,
@@ -58,46 +67,85 @@ pub enum Progress {
     Undelivered,
 }
 
-/// What Heat lists. With `all`, or on a server that has no metadata, also all that ever ran.
-pub fn deployments(paths: &Paths, all: bool) -> Vec<Deployment> {
+/// Which deployments are wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// Those that are listed or running. On a server that has no metadata, this is all of them.
+    Current,
+    /// Also all that ever ran.
+    All,
+}
+
+pub fn deployments(paths: &Paths, extent: Extent) -> Vec<Entry> {
     let journal = Journal::new(paths);
-    let settings = Settings::load(paths, &presence::ask(paths).arguments).ok();
+    let settings = Settings::load(paths, &status_socket::ask(paths).arguments).ok();
     let listed =
-        settings.and_then(|settings| collect::deployments(&Cache::new(&settings).last_files()));
-    let mut recorded = if all || listed.is_none() { journal.recorded() } else { Vec::new() };
-    let listed = listed.unwrap_or_default();
-    let ids: std::collections::HashSet<&DeploymentId> = listed.iter().map(|one| &one.id).collect();
+        settings.and_then(|settings| collect::entries(&Cache::new(&settings).last_files()));
+    let mut recorded = if extent == Extent::All || listed.is_none() {
+        journal.recorded()
+    } else {
+        Vec::from_iter(holding_up_the_rest(&journal))
+    };
+    let mut listed = listed.unwrap_or_default();
+    let mut ids: HashSet<DeploymentId> = listed.iter().map(|entry| entry.id.clone()).collect();
+    listed.extend(being_applied(paths).into_iter().filter(|entry| ids.insert(entry.id.clone())));
     recorded.retain(|id| !ids.contains(id));
     recorded.sort_by_cached_key(|id| {
         journal.record_path(id).metadata().and_then(|found| found.modified()).ok()
     });
-    recorded.iter().map(|id| journal.record(id)).chain(listed).collect()
+    recorded.iter().map(|id| Entry::from(&journal.record(id))).chain(listed).collect()
+}
+
+/// Lets `status` and `cancel` see the deployments that `apply` has yet to reach, for as long as the
+/// returned file is open. The caller holds the lock of a pass.
+pub fn announce_applying(paths: &Paths, list: &[Entry]) -> anyhow::Result<File> {
+    let path = paths.at(APPLYING);
+    files::create_dir(path.parent().unwrap_or(&path), 0o700)?;
+    let mut draft = BufWriter::new(files::draft(&path, 0o600)?);
+    for (index, entry) in list.iter().enumerate() {
+        write!(draft, "{}{}", if index == 0 { "[" } else { "," }, entry.open().document)?;
+    }
+    draft.write_all(b"]")?;
+    let draft = draft.into_inner().map_err(|error| error.into_error())?;
+    draft.as_file().lock()?;
+    Ok(draft.persist(path)?)
+}
+
+fn being_applied(paths: &Paths) -> Vec<Entry> {
+    let path = paths.at(APPLYING);
+    let list = files::is_locked(&path).then(|| document::read_raw(&path).ok()).flatten();
+    list.map(|list| Entry::list(&list)).unwrap_or_default()
+}
+
+/// The deployment that is running, or that waits for its reboot.
+fn holding_up_the_rest(journal: &Journal) -> Option<DeploymentId> {
+    let holds_up =
+        |id: &DeploymentId| matches!(journal.state(id), State::Running | State::Rebooting(_));
+    journal.unfinished().into_iter().find(holds_up)
 }
 
 impl Status {
-    pub fn gather(paths: &Paths, mut deployments: Vec<Deployment>) -> Self {
-        let (word, journal) = (presence::ask(paths), Journal::new(paths));
+    pub fn gather(paths: &Paths, list: &[Entry]) -> Self {
+        let (agent, journal) = (status_socket::ask(paths), Journal::new(paths));
         let in_pass = super::refresh_is_running(paths);
-        deployments.retain(|one| match one.kind {
+        let ahead = holding_up_the_rest(&journal).map(|id| journal.record(&id));
+        let shown = list.iter().map(Entry::open).filter(|one| match one.kind {
             Kind::NothingToDo => false,
             Kind::Merged => signal::is_awaited(one),
             Kind::Hook(_) | Kind::Malformed(_) => true,
         });
-        let items: Vec<Item> =
-            deployments.iter().map(|one| Item::new(&journal, one, in_pass)).collect();
+        let items: Vec<Item> = shown.map(|one| Item::new(&journal, &one, ahead.as_ref())).collect();
         let any = |status: Progress| items.iter().any(|item| item.status == status);
 
+        let settings = Settings::load(paths, &agent.arguments);
         let mut problems = match Policy::load(paths) {
             Ok(policy) => policy.mistakes().map(String::from).collect(),
             Err(error) => vec![format!("{error:#}")],
         };
-        problems
-            .extend(Settings::load(paths, &word.arguments).err().map(|error| format!("{error:#}")));
-        problems.extend(word.failure);
-        if any(Progress::Queued) && !in_pass && word.pid.is_none() {
-            problems.push(
-                "deployments are queued and no agent is running; start heatshield.service".into(),
-            );
+        problems.extend(settings.as_ref().err().map(|error| format!("{error:#}")));
+        problems.extend(agent.failure.clone());
+        if agent.pid.is_none() && !in_pass {
+            problems.extend(absence(&agent, settings.ok().as_ref(), &items).map(String::from));
         }
         let missing_wall = (confine::landlock_abi() == 0).then_some(
             "a wall is missing: this kernel has no Landlock, so hooks run behind wasmtime and \
@@ -105,10 +153,15 @@ impl Status {
         );
         // Many clouds have no EC2 metadata, and Heat does not need it.
         let source_is_down =
-            word.sources.iter().any(|one| one.error.is_some() && one.name != "ec2");
+            agent.sources.iter().any(|one| one.error.is_some() && one.name != "ec2");
+        let is_first_attempt = |item: &Item| {
+            item.status == Progress::Undelivered
+                && item.reason.is_none()
+                && journal.is_claimed(&item.id)
+        };
         let unsettled =
             any(Progress::Undelivered) || any(Progress::Queued) || any(Progress::Running);
-        let status = if word.busy || in_pass {
+        let status = if agent.busy || in_pass || items.iter().any(is_first_attempt) {
             Overall::Running
         } else if items.iter().any(|item| item.failed) {
             Overall::Error
@@ -120,8 +173,8 @@ impl Status {
         let warnings = missing_wall.map(String::from).into_iter().collect();
         Self {
             status,
-            agent_pid: word.pid,
-            sources: word.sources,
+            agent_pid: agent.pid,
+            sources: agent.sources,
             deployments: items,
             problems,
             warnings,
@@ -129,31 +182,60 @@ impl Status {
     }
 }
 
+/// Why it matters that no agent is running, if it does. Heat may be waiting for one, unless single
+/// rounds or `apply` are how this server is run.
+fn absence(
+    agent: &AgentStatus,
+    settings: Option<&Settings>,
+    items: &[Item],
+) -> Option<&'static str> {
+    let has_heat = settings.is_some_and(|settings| {
+        collect::has_transport(settings) || settings.heat_local.iter().any(|file| file.exists())
+    });
+    if items.iter().any(|item| item.status == Progress::Queued) {
+        Some("deployments are queued and no agent is running; start heatshield.service")
+    } else if !agent.finished_its_rounds && (has_heat || items.is_empty()) {
+        Some("no agent is running, so what Heat wants now is unknown; start heatshield.service")
+    } else {
+        None
+    }
+}
+
 impl Item {
-    fn new(journal: &Journal, deployment: &Deployment, in_pass: bool) -> Self {
+    /// `ahead` is the deployment that holds up those that are queued.
+    fn new(journal: &Journal, deployment: &Deployment, ahead: Option<&Deployment>) -> Self {
         let id = &deployment.id;
         let (state, audit) = (journal.state(id), journal.audit(id));
-        let said = audit.as_ref().and_then(|audit| audit.error.clone());
-        let failure = match journal.result(id) {
-            Ok(result) => result.failure_reason(deployment),
-            Err(_) => {
-                journal.result_path(id).exists().then(|| "its result could not be stored".into())
-            }
+        let has_ended = matches!(state, State::Unsent(_) | State::Done);
+        let result = has_ended.then(|| journal.result(id).ok()).flatten();
+        let failure = match &result {
+            Some(Some(result)) => result.failure_reason(deployment),
+            Some(None) => Some("its result could not be stored".into()),
+            None => None,
         };
-        let failure = failure.filter(|_| state != State::New).map(|reason| said.unwrap_or(reason));
+        let said = audit.as_ref().and_then(|audit| audit.error.clone());
+        let failure = failure.map(|reason| said.unwrap_or(reason));
+        let ahead = ahead.filter(|ahead| state == State::New && ahead.id != *id);
         let failed = failure.is_some();
         let (status, reason) = match state {
-            State::New => (Progress::Queued, None),
-            State::Started if in_pass => (Progress::Running, None),
-            State::Started => {
+            State::New => (
+                Progress::Queued,
+                ahead.map(|one| format!("waiting for {} ({})", one.id, one.name())),
+            ),
+            State::Running => (Progress::Running, None),
+            State::Interrupted(_) => {
                 (Progress::Queued, Some("interrupted; the next pass deals with it".into()))
             }
-            State::Rebooting => (Progress::Queued, Some("waiting for a reboot".into())),
+            State::Rebooting(_) => (Progress::Queued, Some("waiting for a reboot".into())),
+            State::Unknown(cause) => (Progress::Queued, Some(cause)),
             State::Unsent(marker) if marker.undeliverable => {
                 (Progress::Undelivered, marker.error.map(|cause| format!("undeliverable: {cause}")))
             }
             State::Unsent(marker) => (Progress::Undelivered, marker.error),
             State::Done if failed => (Progress::Failed, failure),
+            State::Done if result.is_none() => {
+                (Progress::Complete, Some("it is over, but how it ended was not recorded".into()))
+            }
             State::Done => (Progress::Complete, None),
         };
         Self {
@@ -162,7 +244,8 @@ impl Item {
             group: deployment.group().into(),
             status,
             reason: reason.map(|reason| clipped(&reason, 4000)),
-            audit,
+            waiting_for: ahead.map(|ahead| ahead.id.clone()),
+            audit: audit.map(Box::new),
             failed,
         }
     }

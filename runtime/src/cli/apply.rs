@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -5,9 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 
 use super::console::Console;
+pub use super::console::Format;
+use crate::agent::status;
+use crate::delivery::Verdict;
 use crate::deploy::{Flow, Pass, Setup, Status};
-use crate::journal::Journal;
-use crate::model::{Deployment, Entry, Raw, document};
+use crate::model::{Entry, Raw, document};
 use crate::paths::Paths;
 use crate::{log, refresh};
 
@@ -16,7 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Run the deployments in a file once, and signal those that ask for it
 ///
-/// Exits 0, 1 if a deployment failed or Heat did not take a result, or 2 for unusable input.
+/// Exits 0; 1 if a deployment failed or was left unfinished, or Heat did not take a result; or 2
+/// for unusable input.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield apply metadata.json --policy policy.toml")]
 pub struct Args {
@@ -32,52 +36,65 @@ pub struct Args {
     force: bool,
 }
 
+/// Whether deployments that have run before run again.
+#[derive(PartialEq)]
+pub enum Again {
+    Yes,
+    No,
+}
+
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let contents = document::contents(document::read(&args.file)?);
     let contents =
         contents.with_context(|| format!("{} holds no deployments", args.file.display()))?;
-    let deployments = Vec::from_iter(Entry::list(&contents.list).iter().map(Entry::open));
-    let setup = Setup::load(paths)?;
-    run_now(&setup, &contents.metadata, &deployments, args.force, args.json)
+    let (list, setup) = (Entry::list(&contents.list), Setup::load(paths)?);
+    let mut pass = Pass::begin(&setup)?;
+    refresh::note_applied(&setup, &mut pass.runner, &list)?;
+    // Without this the deployments still run, but those that are queued cannot be seen.
+    let _announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
+    let again = if args.force { Again::Yes } else { Again::No };
+    run_now(&setup, pass, &contents.metadata, &list, again, Format::json_if(args.json))
 }
 
 pub fn run_now(
     setup: &Setup,
+    mut pass: Pass<'_>,
     document: &Raw,
-    deployments: &[Deployment],
-    force: bool,
-    json: bool,
+    list: &[Entry],
+    again: Again,
+    format: Format,
 ) -> Result<ExitCode> {
-    let mut pass = Pass::begin(setup)?;
-    if force {
-        let journal = Journal::new(&setup.paths);
-        deployments.iter().try_for_each(|deployment| journal.forget(&deployment.id))?;
+    if again == Again::Yes {
+        list.iter().try_for_each(|entry| pass.forget(entry))?;
     }
-    let mut console = Console::new(json);
-    let entries = Vec::from_iter(deployments.iter().map(Entry::from));
-    let (decisions, rendered) = refresh::render_merged(setup, document, &entries);
-    let flow = pass.deploy(deployments, &mut console);
+    let mut console = Console::new(format);
+    let (decisions, rendered) = refresh::render_merged(setup, document, list);
+    let mut flow = pass.deploy(list, &mut console);
     if flow == Flow::Finished {
-        pass.settle_merged(deployments, &decisions, &rendered, &mut console);
+        flow = pass.answer_merged(list, &decisions, &rendered, &mut console);
     }
-    let undelivered = pass.finish(PATIENCE);
+    drop(pass);
+    let mut undelivered = setup.finish_delivery(PATIENCE);
+    undelivered.retain(|(_, verdict)| *verdict != Verdict::Stale);
 
-    // Merged configs are settled last, but belong where the file has them.
-    let places: std::collections::HashMap<_, _> =
-        deployments.iter().map(|one| &one.id).zip(0_usize..).collect();
+    // Merged configs are answered last, but belong where the file has them.
+    let places: HashMap<_, _> = list.iter().map(|one| &one.id).zip(0_usize..).collect();
     console.reports.sort_by_key(|report| places.get(&report.id).copied());
     console.print_summary()?;
-    for (id, cause) in &undelivered {
-        let advice = format!("`heatshield retry {id}` sends it again");
-        log::report(
-            "heatshield",
-            &anyhow!("Heat has not taken the result of {id}: {cause}\n{advice}"),
-        );
+    let complain = |text: String| log::report("heatshield", &anyhow!(text));
+    for (id, cause) in undelivered.iter().filter_map(|(id, verdict)| Some((id, verdict.cause()?))) {
+        complain(format!(
+            "Heat has not taken the result of {id}: {cause}\n`heatshield retry {id}` sends it again"
+        ));
     }
-    for mistake in setup.policy.mistakes() {
-        log::report("heatshield", &anyhow!("{mistake}"));
+    setup.policy.mistakes().for_each(|mistake| complain(mistake.into()));
+    let unfinished = Vec::from_iter(console.reports.iter().filter(|report| report.is_unfinished));
+    if let Some(first) = unfinished.first() {
+        complain(format!("{} left unfinished; {}: {}", unfinished.len(), first.id, first.reason));
     }
-    let failed = console.count(Status::Failed) > 0 || !undelivered.is_empty();
+
+    let is_cut_short = flow == Flow::Suspended || !unfinished.is_empty();
+    let failed = console.count(Status::Failed) > 0 || !undelivered.is_empty() || is_cut_short;
     let is_unusable =
         setup.policy.mistakes().next().is_some() && console.count(Status::Complete) == 0;
     Ok(if failed && is_unusable { super::UNUSABLE } else { failed.into() }.into())

@@ -12,6 +12,18 @@ use crate::text::{Gutter, clipped, indented, inert};
 /// How much of an output's value is shown.
 const VALUE_LIMIT: usize = 2000;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    pub fn json_if(flag: bool) -> Self {
+        if flag { Self::Json } else { Self::Text }
+    }
+}
+
 pub struct Console {
     json: bool,
     gutter: Gutter,
@@ -20,7 +32,8 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(json: bool) -> Self {
+    pub fn new(format: Format) -> Self {
+        let json = format == Format::Json;
         Self { json, gutter: Gutter::new(["  | ", "  ! "]), running: None, reports: Vec::new() }
     }
 

@@ -4,11 +4,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{confine, run, sandbox, worker};
+use crate::{confine, refresh, run, sandbox, worker};
 
 /// `None` if this process has no such role.
 pub fn dispatch() -> Option<Result<ExitCode>> {
     let (name, role): (_, fn() -> Result<()>) = match std::env::args_os().nth(1)?.to_str()? {
+        "__pass" => {
+            let _ = rustix::thread::set_name(c"os-refresh-config");
+            return Some(refresh::run_for_agent().map(ExitCode::from));
+        }
+        "__step" => (c"hs-step", refresh::steps::serve),
         "__worker" => (c"hs-worker", worker::run),
         "__fork_server" => (c"hs-worker", worker::fork_server),
         "__compile" => (c"hs-compile", worker::compile),

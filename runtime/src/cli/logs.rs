@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::pick;
+use super::find_deployment;
 use crate::journal::log::MARGINS;
 use crate::journal::{Journal, State};
 use crate::model::{DeploymentId, Outcome};
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let id = pick::deployment(paths, &args.id)?.id;
+    let id = find_deployment(paths, &args.id)?.id;
     let shown = show(&Journal::new(paths), &id, args.follow);
     let reader_left = |error: &anyhow::Error| {
         error
@@ -56,11 +56,7 @@ fn show(journal: &Journal, id: &DeploymentId, follow: bool) -> Result<()> {
         if ended {
             return if open.is_some() { Ok(()) } else { show_result(journal, id) };
         }
-        ended = match journal.state(id) {
-            State::New => false,
-            State::Started => !journal.pass_is_running(),
-            _ => true,
-        };
+        ended = !matches!(journal.state(id), State::New | State::Running);
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -75,8 +71,11 @@ fn copy(file: &mut File) -> io::Result<()> {
 
 /// For a deployment that the Python agent ran, or whose log has made way for newer ones.
 fn show_result(journal: &Journal, id: &DeploymentId) -> Result<()> {
-    let result =
-        journal.result(id).ok().with_context(|| format!("{id} has no log: it has not run here"))?;
+    let result = journal
+        .result(id)
+        .ok()
+        .flatten()
+        .with_context(|| format!("{id} has no log: it has not run here"))?;
     let mut gutter = Gutter::new(MARGINS);
     let streams = [Outcome::STDOUT, Outcome::STDERR].into_iter().enumerate();
     let text: String =

@@ -3,14 +3,15 @@
 mod agent;
 mod apply;
 mod author;
+mod cancel;
 mod console;
 mod doctor;
+mod find_deployment;
 mod hook;
 mod internal;
 mod links;
 mod logs;
 mod manual;
-mod pick;
 mod policy;
 mod retry;
 mod status;
@@ -22,8 +23,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::agent::status_socket;
+use crate::deploy::{Handover, Setup};
 use crate::paths::Paths;
 use crate::{legacy, log};
+use find_deployment::find_deployment;
 
 /// A command that could not do its job at all: bad input, policy or settings.
 const UNUSABLE: u8 = 2;
@@ -50,6 +54,7 @@ enum Command {
     Apply(apply::Args),
     Status(status::Args),
     Logs(logs::Args),
+    Cancel(cancel::Args),
     Retry(retry::Args),
     Doctor(doctor::Args),
     #[command(subcommand)]
@@ -76,10 +81,17 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Apply(args) => apply::run(&paths, args),
         Command::Status(args) => status::run(&paths, args),
         Command::Logs(args) => logs::run(&paths, args),
+        Command::Cancel(args) => cancel::run(&paths, args),
         Command::Retry(args) => retry::run(&paths, args),
         Command::Policy(command) => policy::run(&paths, command),
         Command::Doctor(args) => doctor::run(&paths, args),
         Command::Hook(command) => hook::run(&paths, command),
         Command::Links(args) => links::run(&paths, args),
     }
+}
+
+/// For a command that signals in the agent's place, and so must ask Heat as the agent would.
+fn setup_like_the_agent(paths: &Paths) -> Setup {
+    let arguments = status_socket::ask(paths).arguments;
+    Setup::under(paths, Some(Handover { arguments, ..Handover::default() }))
 }

@@ -1,11 +1,14 @@
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::{apply, pick};
-use crate::agent::presence;
-use crate::deploy::{Delivery, Handover, Setup};
-use crate::journal::{Journal, State};
+use super::apply::{self, Again, Format};
+use super::{find_deployment, setup_like_the_agent};
+use crate::delivery::{Origin, Pending};
+use crate::deploy::Pass;
+use crate::journal::State;
+use crate::model::{Entry, Raw};
 use crate::paths::Paths;
 use crate::{log, say};
 
@@ -24,36 +27,33 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let deployment = pick::deployment(paths, &args.id)?;
-    let (journal, id) = (Journal::new(paths), deployment.id.clone());
-    let handover = Handover { arguments: presence::ask(paths).arguments, ..Handover::default() };
-    let setup = Setup::under(paths, Some(handover));
+    let (deployment, mut setup) = (find_deployment(paths, &args.id)?, setup_like_the_agent(paths));
+    setup.ignores_withdrawals = true;
     if let Some(error) = &setup.policy_error {
         bail!("{error}");
     }
-
-    let state = journal.state(&id);
-    ensure!(
-        state != State::Started || !journal.pass_is_running(),
-        "{id} is running; see `heatshield logs -f {id}`"
-    );
-    if args.rerun || !matches!(state, State::Unsent(_)) {
-        ensure!(
-            deployment.document.is_object(),
-            "the record of {id} is empty, and Heat no longer lists it"
-        );
-        // One that is only queued may have run by the time that we get the lock.
-        let force = state != State::New;
-        return apply::run_now(&setup, &Default::default(), &[deployment], force, false);
-    }
-    let cause = match setup.courier().deliver(&deployment, None, false) {
-        Delivery::Done => {
-            say!("Heat took the result of {id}");
-            return Ok(ExitCode::SUCCESS);
+    let id = &deployment.id;
+    let again = match setup.journal.state(id) {
+        State::Unknown(cause) => bail!(cause),
+        State::Running => bail!("{id} is running; see `heatshield logs -f {id}`, or cancel it"),
+        State::Unsent(_) if !args.rerun => {
+            setup.delivery().push(Pending::new(&deployment, Origin::Retry), Duration::ZERO);
+            let undelivered = setup.finish_delivery(Duration::ZERO);
+            let Some(cause) = undelivered.first().and_then(|(_, verdict)| verdict.cause()) else {
+                say!("Heat took the result of {id}");
+                return Ok(ExitCode::SUCCESS);
+            };
+            log::report("heatshield", &anyhow!("the result of {id} is still undelivered: {cause}"));
+            return Ok(ExitCode::FAILURE);
         }
-        Delivery::Stale => "Heat no longer lists it, and would take it for a newer one's".into(),
-        Delivery::Later { cause, .. } | Delivery::Never(cause) => cause,
+        // One that is only queued may have run by the time that we get the lock.
+        State::New => Again::No,
+        _ => Again::Yes,
     };
-    log::report("heatshield", &anyhow!("the result of {id} is still undelivered: {cause}"));
-    Ok(ExitCode::FAILURE)
+    ensure!(
+        deployment.document.is_object(),
+        "the record of {id} is empty, and Heat no longer lists it"
+    );
+    let (pass, list) = (Pass::begin(&setup)?, [Entry::from(&deployment)]);
+    apply::run_now(&setup, pass, &Raw::default(), &list, again, Format::Text)
 }

@@ -3,10 +3,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::pick;
+use super::find_deployment;
 use super::table::{self, word};
-use crate::agent::status::{self, Item, Overall, Status};
+use crate::agent::status::{self, Extent, Item, Overall, Status};
 use crate::journal::Audit;
+use crate::model::Entry;
 use crate::paths::Paths;
 use crate::policy::SandboxSpec;
 use crate::say;
@@ -39,19 +40,22 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let started = Instant::now();
     let status = loop {
         let deployments = match &args.id {
-            Some(id) => vec![pick::deployment(paths, id)?],
-            None => status::deployments(paths, args.all),
+            Some(id) => vec![Entry::from(&find_deployment(paths, id)?)],
+            None => {
+                status::deployments(paths, if args.all { Extent::All } else { Extent::Current })
+            }
         };
-        let status = Status::gather(paths, deployments);
+        let status = Status::gather(paths, &deployments);
         let may_be_starting = status.agent_pid.is_none() && started.elapsed() < START_GRACE;
         if !args.wait || status.status != Overall::Running && !may_be_starting {
             break status;
         }
         std::thread::sleep(Duration::from_millis(200));
     };
-    match args.json {
-        true => table::print_json(&status)?,
-        false => show(paths, &status, args.id.is_some()),
+    if args.json {
+        table::print_json(&status)?;
+    } else {
+        show(paths, &status, args.id.is_some());
     }
     Ok(match status.status {
         Overall::Error if args.wait => 1.into(),

@@ -1,14 +1,12 @@
 //! The two sources that are files on the server.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-use anyhow::ensure;
 
 use super::{Fetch, Fetched, joined};
 use crate::files;
 use crate::http::{Client, Error, Kind, Result};
 use crate::model::{Raw, document};
+use crate::trust::{self, Writers};
 
 /// `heat_local`: what cloud-init wrote at first boot.
 pub struct BootData(pub Vec<PathBuf>);
@@ -53,26 +51,13 @@ impl Fetch for Directories {
 
 /// What is here becomes root's deployments, so nobody else may be able to write it.
 fn read_directory(dir: &Path) -> anyhow::Result<Vec<(String, Raw)>> {
-    let check = |path: &Path| -> anyhow::Result<()> {
-        ensure!(
-            path.metadata()?.mode() & 0o002 == 0,
-            "anyone can write {0}; run: chmod o-w {0}",
-            path.display()
-        );
-        Ok(())
-    };
-    ensure!(
-        dir.metadata()?.uid() == rustix::process::geteuid().as_raw(),
-        "{} must belong to the agent's user",
-        dir.display()
-    );
-    check(dir)?;
+    trust::open(dir, Writers::Operator(&[]))?;
     let mut documents = Vec::new();
     for file in files::list(dir)? {
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if !name.starts_with('.') && file.is_file() {
-            check(&file)?;
-            documents.push((name, document::read_raw(&file)?));
+            let opened = trust::open(&file, Writers::Operator(&[]))?;
+            documents.push((name, document::raw_of(opened, &file)?));
         }
     }
     Ok(documents)

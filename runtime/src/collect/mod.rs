@@ -23,7 +23,7 @@ use source::{Fetch, Fetched, Fingerprint, Polled, as_document, joined, json_body
 
 use crate::http::{Client, Error};
 use crate::merge::Decisions;
-use crate::model::{Deployment, Entry, Raw};
+use crate::model::Raw;
 use crate::paths::Paths;
 use crate::settings::Settings;
 
@@ -246,9 +246,4 @@ pub fn has_transport(settings: &Settings) -> bool {
         "zaqar" => settings.zaqar.is_some(),
         _ => false,
     })
-}
-
-/// The deployments in these cache files, if any has a list. In the merge, the last list wins.
-pub fn deployments(files: &[PathBuf]) -> Option<Vec<Deployment>> {
-    Some(entries(files)?.iter().map(Entry::open).collect())
 }

@@ -25,10 +25,13 @@ pub struct Report {
     pub signal: Option<Outcome>,
     /// Only `hook run` gives this.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub spec: Option<SandboxSpec>,
+    pub spec: Option<Box<SandboxSpec>>,
     /// Why it failed or was skipped.
     #[serde(skip)]
     pub reason: String,
+    /// Whether it was skipped in mid-course, and is left to a later pass.
+    #[serde(skip)]
+    pub is_unfinished: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -49,7 +52,12 @@ impl Report {
             signal: None,
             spec: None,
             reason: reason.into(),
+            is_unfinished: false,
         }
+    }
+
+    pub fn unfinished(deployment: &Deployment, reason: &str) -> Self {
+        Self { is_unfinished: true, ..Self::skipped(deployment, reason) }
     }
 
     /// `message`, if there is one, says more than the outcome's status does.

@@ -54,13 +54,21 @@ pub struct Execution {
     pub audit: Audit,
     /// Whether the pass was told to stop before the hook had ended.
     pub interrupted: bool,
+    /// Whether policy lets the hook ask for a reboot.
+    pub may_reboot: bool,
 }
 
 impl Execution {
     pub fn refused(deployment: &Deployment, error: &anyhow::Error) -> Self {
         let message = clipped(&format!("{error:#}"), MESSAGE_LIMIT);
-        let audit = Audit { started: log::now(), error: Some(message.clone()), ..Audit::default() };
-        Self { outcome: Outcome::failure(deployment, &message), message, audit, interrupted: false }
+        let audit = Audit::of_refusal(&message);
+        Self {
+            outcome: Outcome::failure(deployment, &message),
+            message,
+            audit,
+            interrupted: false,
+            may_reboot: false,
+        }
     }
 }
 
@@ -151,7 +159,7 @@ impl<'a> Runner<'a> {
             error: Some(message.clone()).filter(|message| !message.is_empty()),
             ..Audit::of_run(spec, activity)
         };
-        Ok(Execution { outcome, message, audit, interrupted })
+        Ok(Execution { outcome, message, audit, interrupted, may_reboot: spec.grant.reboot })
     }
 
     /// The groups whose hook cleans up. A built-in needs a table in policy to count as in use.
@@ -171,14 +179,11 @@ impl<'a> Runner<'a> {
         groups
     }
 
-    /// Calls the hook's `prune` with those of `deployments` that are its own.
-    pub fn prune(&mut self, hook: Rc<Hook>, deployments: &[Deployment]) -> Result<()> {
+    /// Has the hook undo all that it has made for any deployment but these.
+    pub fn prune(&mut self, hook: Rc<Hook>, kept: &[Deployment]) -> Result<()> {
         let group = hook.grant.group.clone();
-        let is_current =
-            |one: &&Deployment| one.kind == Kind::Hook(group.clone()) && self.admit(one).is_ok();
-        let current: Vec<Deployment> = deployments.iter().filter(is_current).cloned().collect();
         let prepared = self.prepare(hook, &mut Logged)?;
-        let report = self.call(&prepared, Work::Prune(&current), &mut |_: Stream, _: &[u8]| {})?;
+        let report = self.call(&prepared, Work::Prune(kept), &mut |_: Stream, _: &[u8]| {})?;
         let [_, stderr] = report.streams.map(Tail::text);
         if !stderr.trim().is_empty() {
             tracing::warn!("while pruning {group}: {}", clipped(&stderr, MESSAGE_LIMIT));

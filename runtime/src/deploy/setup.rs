@@ -1,33 +1,46 @@
+//! All that a pass reads before it starts, and the way to Heat that follows from it.
+
+use std::cell::OnceCell;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::listing::Listing;
-use super::{Courier, Handover};
+use super::Handover;
 use crate::catalog::is_this_binary;
+use crate::delivery::{Attempt, Delivery, Listing, RealClock, RealHeat, Verdict};
 use crate::http::Client;
 use crate::journal::Journal;
+use crate::model::{DeploymentId, Kind};
 use crate::paths::{self, Paths};
-use crate::policy::Policy;
+use crate::policy::{OnInterrupt, Policy};
 use crate::settings::Settings;
 use crate::signal::Sender;
 
-/// All that a pass reads before it starts.
+/// How long a pass with no agent behind it keeps trying, which is as long as the Python agent does.
+pub const PATIENCE_ALONE: Duration = Duration::from_secs(370);
+
 pub struct Setup {
     pub paths: Paths,
     pub policy: Policy,
     /// Why there is no policy. Every new deployment then fails with this.
     pub policy_error: Option<String>,
     pub client: Client,
+    pub journal: Journal,
     /// Absent if they are unusable, which must not keep a result from Heat.
     settings: Option<Settings>,
-    /// With this, Heat is asked before each signal whether it still wants the result.
+    /// With this, Heat is asked before each run and each signal whether it still wants them.
     pub handover: Option<Handover>,
     /// Whether an agent is there to send what this pass leaves undelivered.
     pub agent_resends: bool,
+    /// Whether a person has asked for the run, so that it goes ahead whatever Heat lists.
+    pub ignores_withdrawals: bool,
     /// `HEAT_CONFIG_NOTIFY`: a program that signals in our place.
     pub notify_program: Option<PathBuf>,
+    way_to_heat: OnceCell<(Arc<RealHeat>, Option<Arc<Listing>>)>,
+    delivery: OnceCell<Delivery>,
+    began_waiting: OnceCell<Instant>,
 }
 
 impl Setup {
@@ -54,11 +67,16 @@ impl Setup {
             policy_error: policy.as_ref().err().map(|error| format!("{error:#}")),
             policy: policy.unwrap_or_default(),
             client: Client::new(settings.iter().flat_map(|set| set.ca_files.clone()).collect()),
+            journal: Journal::new(paths),
             settings,
             agent_resends: handover.as_ref().is_some_and(|handover| handover.resends),
+            ignores_withdrawals: false,
             handover,
             notify_program: paths::from_env("HEAT_CONFIG_NOTIFY")
                 .filter(|program| !is_this_binary(program)),
+            way_to_heat: OnceCell::new(),
+            delivery: OnceCell::new(),
+            began_waiting: OnceCell::new(),
         }
     }
 
@@ -74,9 +92,13 @@ impl Setup {
         }
     }
 
-    /// How long an unattended pass waits for Heat to take its results.
-    pub fn patience(&self) -> Duration {
-        Duration::from_secs(if self.agent_resends { 0 } else { 370 })
+    pub fn on_interrupt(&self, kind: &Kind) -> OnInterrupt {
+        let Kind::Hook(group) = kind else { return OnInterrupt::default() };
+        self.policy.table(group).ok().flatten().map(|rules| rules.on_interrupt).unwrap_or_default()
+    }
+
+    pub fn polling_interval(&self) -> Duration {
+        self.settings().map_or(Duration::MAX, |settings| settings.polling_interval)
     }
 
     pub fn sender(&self) -> Sender {
@@ -87,12 +109,61 @@ impl Setup {
         }
     }
 
-    pub fn courier(&self) -> Courier {
-        Courier {
-            journal: Journal::new(&self.paths),
-            sender: self.sender(),
-            listing: self.handover.clone().map(|handover| Listing::new(&self.paths, handover)),
-            notify_program: self.notify_program.clone(),
+    fn way_to_heat(&self) -> &(Arc<RealHeat>, Option<Arc<Listing>>) {
+        self.way_to_heat.get_or_init(|| {
+            let heat = RealHeat::new(&self.paths, self.sender(), self.notify_program.clone());
+            let Some(agent) = &self.handover else { return (heat.into(), None) };
+            let heat =
+                heat.polling_as(agent.arguments.clone(), agent.always_merge, agent.files.clone());
+            let heat = Arc::new(heat);
+            let listing = Listing::new(heat.clone(), Arc::new(RealClock), agent.reached_heat);
+            (heat, Some(listing.into()))
+        })
+    }
+
+    /// How to learn that Heat has withdrawn a deployment. `None` if the list in hand is all there is.
+    pub fn withdrawals(&self) -> Option<&Arc<Listing>> {
+        self.way_to_heat().1.as_ref().filter(|_| !self.ignores_withdrawals)
+    }
+
+    pub fn attempt(&self) -> Attempt {
+        let (heat, listing) = self.way_to_heat().clone();
+        Attempt { journal: self.journal.clone(), heat, listing, clock: Arc::new(RealClock) }
+    }
+
+    pub fn delivery(&self) -> &Delivery {
+        self.delivery.get_or_init(|| {
+            let attempt = self.attempt();
+            Delivery::start(move |pending| attempt.make(pending))
+        })
+    }
+
+    /// Does in the background what would slow the first signal.
+    pub(super) fn warm_up(&self) {
+        let client = self.client.clone();
+        std::thread::spawn(move || client.warm_up());
+    }
+
+    /// Lets the results go out before something else runs. With an agent to fall back on, a signal
+    /// that is slow goes on beside that.
+    pub fn let_results_out(&self) {
+        match self.delivery.get() {
+            Some(delivery) if self.agent_resends => {
+                delivery.wait_briefly(Duration::from_millis(500))
+            }
+            _ => self.finish_unattended(),
         }
+    }
+
+    /// Waits for the results as long as a pass that nobody watches should, which is only once.
+    pub fn finish_unattended(&self) {
+        let began = *self.began_waiting.get_or_init(Instant::now);
+        let patience = if self.agent_resends { Duration::ZERO } else { PATIENCE_ALONE };
+        self.finish_delivery(patience.saturating_sub(began.elapsed()));
+    }
+
+    /// Waits up to `patience` for Heat to take what is left. Returns what it has not taken.
+    pub fn finish_delivery(&self, patience: Duration) -> Vec<(DeploymentId, Verdict)> {
+        self.delivery.get().map(|delivery| delivery.finish(patience)).unwrap_or_default()
     }
 }

@@ -35,6 +35,11 @@ pub struct Audit {
 }
 
 impl Audit {
+    /// For a deployment that was answered without running its hook.
+    pub fn of_refusal(message: &str) -> Self {
+        Self { started: crate::log::now(), error: Some(message.into()), ..Self::default() }
+    }
+
     pub fn of_run(spec: &SandboxSpec, activity: Activity) -> Self {
         let mut missing_walls = spec.missing_walls.clone();
         if activity.landlock_abi < spec.landlock_abi {

@@ -1,42 +1,51 @@
 //! What has run, and what Heat has been told.
 //!
-//! `deployed/<id>.json` and `<id>.notify.json` are the Python agent's files. We add a marker for
-//! unfinished business only, so what that agent left counts as done, and going back is possible.
+//! `deployed/ID.json`, the record, and `deployed/ID.notify.json`, the result, are the Python
+//! agent's files. We add a marker for unfinished business only, so what that agent left counts as
+//! done, and going back is possible. Whoever changes a deployment's state holds its [`Claim`].
 //!
 //! ```text
-//!        marker, <id>.json           <id>.notify.json          marker removed
-//!  New ────────────────────▶ Started ────────────────▶ Unsent ────────────────▶ Done
-//!                             │   ▲
-//!                    exit 194 ▼   │ the next pass
-//!                           Rebooting
+//!       marker, record              result               marker removed
+//!  New ────────────────▶ Running ────────────▶ Unsent ──────────────────▶ Done
+//!   │                     │   ▲                 ▲  ▲
+//!   │   its pass dies, or ▼   │ runs again      │  │
+//!   │   it asks to reboot Interrupted, Rebooting┘  │
+//!   └──────────────────────────────────────────────┘
+//!       refused or cancelled: marker, result, record
 //! ```
 
 mod audit;
+mod claim;
+pub mod disk;
 mod lock;
 pub mod log;
-mod reboot;
+mod reserve;
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{Read, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use audit::Audit;
+pub use claim::{Claim, Stored};
+use disk::{Disk, Guard, RealDisk, Wait};
 pub use lock::Lock;
+use reserve::Slot;
 
-use crate::files;
-use crate::model::{Deployment, DeploymentId, Outcome, document, json};
+use crate::model::{Deployment, DeploymentId, Outcome, document};
 use crate::paths::Paths;
+use crate::sandbox::Trace;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Journal {
+    disk: Arc<dyn Disk>,
     deployed: PathBuf,
     old_deployed: PathBuf,
     unfinished: PathBuf,
+    reserves: [PathBuf; 2],
     logs: PathBuf,
     is_system: bool,
 }
@@ -44,14 +53,18 @@ pub struct Journal {
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
     New,
-    /// Running if a pass holds the lock, else interrupted.
-    Started,
-    Rebooting,
+    /// It has started, and a live process holds its claim.
+    Running,
+    /// It has started, and nobody holds its claim.
+    Interrupted(Marker),
+    Rebooting(Marker),
     Unsent(Marker),
     Done,
+    /// The journal cannot be read, for this reason. It must count neither as new nor as done.
+    Unknown(String),
 }
 
-/// A marker's existence is what counts. Its content is detail, and an empty one is all defaults.
+/// A marker's existence is what counts. Its content is detail, and a damaged one is all defaults.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Marker {
@@ -59,19 +72,29 @@ pub struct Marker {
     pub rebooting: bool,
     /// The boot in which the reboot was asked for, unless the root is a moved one.
     pub boot_id: Option<String>,
+    /// How to find the run's host processes.
+    pub trace: Option<Trace>,
     /// Why the last attempt to signal failed.
     pub error: Option<String>,
     /// Heat will never take the result, so only `retry` sends it again.
     pub undeliverable: bool,
+    /// Heat asked not to be sent the result again before this time.
+    pub retry_at: Option<SystemTime>,
 }
 
 impl Journal {
-    /// Touches nothing until [`lock`](Self::lock).
+    /// Touches nothing until something is asked of it.
     pub fn new(paths: &Paths) -> Self {
+        Self::on(Arc::new(RealDisk), paths)
+    }
+
+    pub fn on(disk: Arc<dyn Disk>, paths: &Paths) -> Self {
         Self {
+            disk,
             deployed: paths.deployed(),
             old_deployed: paths.old_deployed(),
             unfinished: paths.state("unfinished"),
+            reserves: [paths.state("reserve"), paths.at("/var/run/heatshield/reserve")],
             logs: paths.state("logs"),
             is_system: paths.is_system(),
         }
@@ -89,142 +112,103 @@ impl Journal {
         self.unfinished.join(id.as_str())
     }
 
-    /// Operators remove `<id>.json` to force another run, so without it nothing else counts.
     pub fn state(&self, id: &DeploymentId) -> State {
-        if !self.record_path(id).exists() {
-            return State::New;
-        }
-        match self.marker(id) {
-            None => State::Done,
-            Some(marker) if self.result_path(id).exists() => State::Unsent(marker),
-            Some(marker) if marker.rebooting => State::Rebooting,
-            Some(_) => State::Started,
+        match self.stored_state(id) {
+            // A run that ends between the two looks must not show as interrupted.
+            State::Interrupted(_) if self.is_claimed(id) => State::Running,
+            State::Interrupted(_) => self.stored_state(id),
+            state => state,
         }
     }
 
-    pub fn marker(&self, id: &DeploymentId) -> Option<Marker> {
-        fs::read(self.marker_path(id)).ok().map(|bytes| parse_marker(&bytes))
+    /// The state by the files alone, as it is for whoever holds the claim.
+    fn stored_state(&self, id: &DeploymentId) -> State {
+        self.read_state(id).unwrap_or_else(|error| {
+            State::Unknown(format!("failed to read the journal of {id}: {error}"))
+        })
     }
 
-    /// The ids that have a marker, in order.
+    fn read_state(&self, id: &DeploymentId) -> io::Result<State> {
+        match self.slot(id)? {
+            Some(Slot::Unsent) => return Ok(State::Unsent(self.marker(id))),
+            Some(Slot::Sent) => return Ok(State::Done),
+            None => {}
+        }
+        // Operators remove the record to force another run, so without it nothing else counts.
+        if !self.disk.exists(&self.record_path(id))? {
+            return Ok(State::New);
+        }
+        if !self.disk.exists(&self.marker_path(id))? {
+            return Ok(State::Done);
+        }
+        let marker = self.marker(id);
+        Ok(if self.disk.exists(&self.result_path(id))? {
+            State::Unsent(marker)
+        } else if marker.rebooting {
+            State::Rebooting(marker)
+        } else {
+            State::Interrupted(marker)
+        })
+    }
+
+    fn marker(&self, id: &DeploymentId) -> Marker {
+        let bytes = self.disk.read(&self.marker_path(id)).unwrap_or_default();
+        // A crash in mid-write may leave the end of a longer marker after this one.
+        let mut markers = serde_json::Deserializer::from_slice(&bytes).into_iter();
+        markers.next().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Whether a live process is running the deployment, or recording or sending its result.
+    pub fn is_claimed(&self, id: &DeploymentId) -> bool {
+        self.disk.is_locked(&self.marker_path(id))
+    }
+
+    /// The ids that may have unfinished business, in order.
     pub fn unfinished(&self) -> Vec<DeploymentId> {
-        ids(&self.unfinished, "")
+        let mut ids = [self.ids_in(&self.unfinished, ""), self.reserved()].concat();
+        ids.sort();
+        ids.dedup();
+        ids
     }
 
-    /// The ids that have started at some time.
+    /// The ids that have started, or been refused, at some time.
     pub fn recorded(&self) -> Vec<DeploymentId> {
-        ids(&self.deployed, ".json")
+        self.ids_in(&self.deployed, ".json")
     }
 
-    /// The deployment as it ran. The Python agent may have left the file empty.
+    fn ids_in(&self, dir: &Path, suffix: &str) -> Vec<DeploymentId> {
+        let id = |path: &PathBuf| path.file_name()?.to_str()?.strip_suffix(suffix)?.parse().ok();
+        let mut ids = Vec::from_iter(self.disk.list(dir).unwrap_or_default().iter().filter_map(id));
+        ids.sort();
+        ids
+    }
+
+    /// The deployment as it ran. The Python agent, or a full disk, may have left the file empty.
     pub fn record(&self, id: &DeploymentId) -> Deployment {
         let document = document::read_json(&self.record_path(id)).unwrap_or_default();
         Deployment { id: id.clone(), ..Deployment::new(document) }
     }
 
-    pub fn result(&self, id: &DeploymentId) -> Result<Outcome> {
+    /// The stored result. It is `None` if there was one, but it could not be stored or has been
+    /// damaged. An error means that there is none, or that it cannot be read just now.
+    pub fn result(&self, id: &DeploymentId) -> Result<Option<Outcome>> {
         let path = self.result_path(id);
-        let result = serde_json::from_value(document::read_json(&path)?);
-        result.with_context(|| format!("{} is not a result", path.display()))
+        let read = || {
+            if self.slot(id)?.is_some() {
+                return Ok(None);
+            }
+            self.disk.read(&path).map(|bytes| serde_json::from_slice(&bytes).ok())
+        };
+        read().with_context(|| format!("failed to read {}", path.display()))
     }
 
-    /// Durably notes that a hook is about to run. The marker comes first: a record without one
-    /// would read as done.
-    pub fn start(&self, deployment: &Deployment, reboots: u32) -> Result<()> {
-        let id = &deployment.id;
-        let _not_being_sent = self.claim(id);
-        files::remove(&self.result_path(id))?;
-        // Flushing the record first takes the marker along on most file systems, which makes
-        // the marker's own flush free.
-        let path = self.record_path(id);
-        self.mark(id, &Marker { reboots, ..Marker::default() })?;
-        let mut record = files::draft(&path, 0o600)?;
-        (record.write_all(json::indented(&deployment.document, 2).as_bytes()))
-            .and_then(|()| record.as_file().sync_all())
-            .and_then(|()| files::sync_parent(&self.marker_path(id)))
-            .and_then(|()| Ok(record.persist(&path)?))
-            .and_then(|_| files::sync_parent(&path))
-            .with_context(|| format!("failed to write {}", path.display()))
+    /// Asks the pass that is running a deployment to cancel it, for as long as the guard is held.
+    /// The request is a lock on the record, so that it works on a disk that the run has filled.
+    pub fn request_cancel(&self, id: &DeploymentId) -> io::Result<Guard> {
+        self.disk.lock(&self.record_path(id), Wait::Yes)
     }
 
-    /// For a deployment that will not run. On a full disk it leaves empty files, which take no space.
-    pub fn start_as_far_as_possible(&self, deployment: &Deployment) {
-        if self.start(deployment, 0).is_err() {
-            let _ = touch(&self.marker_path(&deployment.id))
-                .and_then(|()| touch(&self.record_path(&deployment.id)));
-        }
+    pub fn is_cancel_requested(&self, id: &DeploymentId) -> bool {
+        self.disk.is_locked(&self.record_path(id))
     }
-
-    fn mark(&self, id: &DeploymentId, marker: &Marker) -> Result<()> {
-        let path = self.marker_path(id);
-        if *marker == Marker::default() {
-            return touch(&path).with_context(|| format!("failed to write {}", path.display()));
-        }
-        files::write(&path, serde_json::to_vec(marker)?, 0o600)
-    }
-
-    /// Stores a result. Its name reaches the disk with the next [`start`](Self::start), or in
-    /// [`claim`](Self::claim), so the pass need not wait for that.
-    pub fn finish(&self, id: &DeploymentId, outcome: &Outcome) -> Result<()> {
-        let body = json::indented(&Value::Object(outcome.0.clone()), 2);
-        files::write_content(&self.result_path(id), body, 0o600)
-    }
-
-    /// Leaves an empty result, which takes no space, so that `status` does not call it complete.
-    pub fn note_unstored_failure(&self, id: &DeploymentId) {
-        let _ = touch(&self.result_path(id));
-    }
-
-    /// Nothing is left to do. If a crash undoes this, Heat ignores the second signal.
-    pub fn settle(&self, id: &DeploymentId) -> Result<()> {
-        files::remove(&self.marker_path(id))
-    }
-
-    /// Makes the deployment new again.
-    pub fn forget(&self, id: &DeploymentId) -> Result<()> {
-        let _not_being_sent = self.claim(id);
-        files::remove(&self.record_path(id))?;
-        self.settle(id)
-    }
-
-    /// Waits until nobody else is sending this result. `None` if there is no marker by then.
-    pub fn claim(&self, id: &DeploymentId) -> Option<Claim> {
-        let path = self.marker_path(id);
-        let file = OpenOptions::new().read(true).write(true).open(&path).ok()?;
-        file.lock().ok()?;
-        // Heat must not hear a result that a power cut could turn into an interruption.
-        let _ = files::sync_parent(&self.result_path(id));
-        path.exists().then_some(Claim(file))
-    }
-}
-
-/// The sole right to send one result.
-pub struct Claim(File);
-
-impl Claim {
-    /// Notes a failed attempt, in place so that the lock holds. Returns whether it is news.
-    pub fn note(&mut self, error: &str, undeliverable: bool) -> bool {
-        let mut bytes = Vec::new();
-        let _ = self.0.read_to_end(&mut bytes);
-        let old = parse_marker(&bytes);
-        let new = Marker { error: Some(error.into()), undeliverable, ..old.clone() };
-        if new != old {
-            let text = serde_json::to_vec(&new).unwrap_or_default();
-            let _ = self.0.set_len(0).and(self.0.rewind()).and(self.0.write_all(&text));
-        }
-        new != old
-    }
-}
-
-fn parse_marker(bytes: &[u8]) -> Marker {
-    serde_json::from_slice(bytes).unwrap_or_default()
-}
-
-fn touch(path: &Path) -> std::io::Result<()> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).map(drop)
-}
-
-fn ids(dir: &Path, suffix: &str) -> Vec<DeploymentId> {
-    let id = |path: &PathBuf| path.file_name()?.to_str()?.strip_suffix(suffix)?.parse().ok();
-    files::list(dir).unwrap_or_default().iter().filter_map(id).collect()
 }

@@ -20,12 +20,9 @@ pub fn main(paths: &Paths, group: &str) -> Result<ExitCode> {
         deployments => deployments,
     };
     let setup = Setup::unattended(paths);
-    let pruned = deployments.and_then(|deployments| match (deployments, &setup.policy_error) {
-        // Bad policy admits no deployment, so everything would look left over.
-        (_, Some(error)) => anyhow::bail!("{error}"),
-        (Some(deployments), None) => Runner::new(&setup)
-            .prune(hook.into(), &Vec::from_iter(deployments.iter().map(|one| one.open()))),
-        (None, None) => Ok(()),
+    let pruned = deployments.and_then(|list| match list {
+        Some(list) => refresh::clean_up(&setup, &mut Runner::new(&setup), hook.into(), &list),
+        None => Ok(()),
     });
     if let Err(error) = pruned {
         tracing::error!("failed to clean up after {group}: {error:#}");

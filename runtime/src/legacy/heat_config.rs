@@ -25,10 +25,8 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
     });
 
     let setup = Setup::unattended(paths);
-    let mut pass = Pass::begin(&setup)?;
-    let flow = pass
-        .deploy(&Vec::from_iter(deployments.iter().flatten().map(|one| one.open())), &mut Logged);
-    pass.finish(setup.patience());
+    let flow = Pass::begin(&setup)?.deploy(&deployments.unwrap_or_default(), &mut Logged);
+    setup.finish_unattended();
     Ok(match flow {
         Flow::Finished => ExitCode::SUCCESS,
         Flow::Suspended => refresh::SUSPENDED.into(),

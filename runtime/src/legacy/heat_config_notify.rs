@@ -2,19 +2,16 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tracing::Level;
 
-use crate::deploy::Setup;
-use crate::http::Backoff;
+use crate::delivery::{Delivery, Origin, Pending, Verdict};
+use crate::deploy::{PATIENCE_ALONE, Setup};
 use crate::log;
 use crate::model::{Deployment, Outcome, document};
 use crate::paths::Paths;
-
-/// No journal holds this result, so nobody sends it once we give up.
-const PATIENCE: Duration = Duration::from_secs(370);
 
 pub fn main(paths: &Paths) -> Result<ExitCode> {
     log::start(Level::INFO);
@@ -29,18 +26,19 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
     if let Some(error) = &setup.policy_error {
         tracing::warn!("signalling without policy: {error}");
     }
-    let (sender, mut backoff) = (setup.sender(), Backoff::for_signals());
-    let give_up = Instant::now() + PATIENCE;
-    loop {
-        let pause = backoff.pause();
-        match sender.send(&deployment, &outcome) {
-            Ok(()) => return Ok(ExitCode::SUCCESS),
-            Err(error) if error.is_transient() && Instant::now() + pause < give_up => {
-                tracing::warn!("not signalled yet: {error}");
-                std::thread::sleep(pause);
-            }
-            Err(error) => return Err(error).context("Heat did not take the signal"),
+    let (sender, pending) = (setup.sender(), Pending::new(&deployment, Origin::JustEnded));
+    // No journal holds this result, so an attempt is only the sending.
+    let delivery = Delivery::start(move |_| {
+        let verdict = Verdict::from(sender.send(&deployment, &outcome));
+        if let Verdict::Later(delay) = &verdict {
+            tracing::warn!("not signalled yet: {}", delay.cause);
         }
+        verdict
+    });
+    delivery.push(pending, Duration::ZERO);
+    match delivery.finish(PATIENCE_ALONE).first().and_then(|(_, verdict)| verdict.cause()) {
+        Some(cause) => bail!("Heat did not take the signal: {cause}"),
+        None => Ok(ExitCode::SUCCESS),
     }
 }
 

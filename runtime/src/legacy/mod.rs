@@ -20,7 +20,7 @@ use crate::catalog::builtin;
 use crate::files::DOCUMENT_LIMIT;
 use crate::log;
 use crate::paths::Paths;
-use crate::refresh::steps::{self, PRUNE_PREFIX};
+use crate::refresh::steps::PRUNE_PREFIX;
 
 type Main = fn(&Paths) -> Result<ExitCode>;
 
@@ -61,8 +61,6 @@ pub fn dispatch() -> Option<ExitCode> {
         run(&|paths| clean_up::main(paths, group))
     } else if builtin::groups().any(|group| group == name) {
         run(&|paths| hook::main(paths, name))
-    } else if name == steps::APART {
-        run(&|paths| steps::serve(paths).map(|()| ExitCode::SUCCESS))
     } else {
         None
     }

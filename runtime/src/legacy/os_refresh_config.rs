@@ -1,20 +1,14 @@
-use std::fs::{File, TryLockError};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use tracing::Level;
 
-use crate::deploy::{Flow, Setup};
+use crate::deploy::Setup;
 use crate::paths::Paths;
-use crate::{files, log, refresh, say};
-
-/// EAGAIN, which callers take to mean that a refresh is already running.
-const LOCKED: u8 = 11;
+use crate::{log, refresh, say};
 
 /// Run the phases that apply the server's metadata, and its deployments with them
 #[derive(Parser)]
@@ -67,30 +61,10 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
         LogLevel::Error | LogLevel::Critical => Level::ERROR,
     });
 
-    let path = args.lockfile.unwrap_or_else(|| paths.refresh_lock());
-    let lock = lock(&path).with_context(|| format!("failed to lock {}", path.display()))?;
-    let Some(lock) = lock else {
-        tracing::error!("Could not lock {}: another refresh is running", path.display());
-        return Ok(LOCKED.into());
-    };
+    let (setup, lock_file) =
+        (Setup::unattended(paths), args.lockfile.unwrap_or(paths.refresh_lock()));
     let timeout = args.timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs);
-    let ended = refresh::run(&Setup::unattended(paths), timeout);
-    let _ = lock.set_len(0);
-    Ok(match ended? {
-        Flow::Finished => ExitCode::SUCCESS,
-        Flow::Suspended => refresh::SUSPENDED.into(),
-    })
-}
-
-/// `None` if another process holds it.
-fn lock(path: &Path) -> Result<Option<File>> {
-    files::create_dir(path.parent().unwrap_or(path), 0o755)?;
-    let mut file = File::options().append(true).create(true).mode(0o644).open(path)?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => return Ok(None),
-        locked => locked?,
-    }
-    // Only a courtesy, so a full disk stops nothing.
-    let _ = file.set_len(0).and_then(|()| writeln!(file, "Locked by pid=={}", std::process::id()));
-    Ok(Some(file))
+    let status = refresh::run_locked(&setup, &lock_file, timeout);
+    setup.finish_unattended();
+    status.map(ExitCode::from)
 }

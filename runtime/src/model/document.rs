@@ -22,7 +22,12 @@ pub fn read_json(path: &Path) -> Result<Value> {
 
 /// Reads a JSON file as text.
 pub fn read_raw(path: &Path) -> Result<Raw> {
-    Raw::new(read_unindented(path)?).map_err(|error| {
+    raw_of(File::open(path).with_context(|| format!("failed to read {}", path.display()))?, path)
+}
+
+/// Like [`read_raw`], for a file that is open already.
+pub fn raw_of(file: File, path: &Path) -> Result<Raw> {
+    Raw::new(read_unindented(file, path)?).map_err(|error| {
         // Without the indentation only the line is true, unless there is just the one.
         let cause = error.to_string();
         let shifted = cause.split_once(" column ").filter(|(start, _)| !start.ends_with(" line 1"));
@@ -35,9 +40,8 @@ pub fn read_raw(path: &Path) -> Result<Raw> {
 
 /// Indentation can be most of a cached file, so it is dropped on the way in. No JSON string goes
 /// on over a line.
-fn read_unindented(path: &Path) -> Result<String> {
+fn read_unindented(file: File, path: &Path) -> Result<String> {
     let failed = || format!("failed to read {}", path.display());
-    let file = File::open(path).with_context(failed)?;
     let (mut file, mut bytes) = (BufReader::new(file), Vec::new());
     loop {
         let start = bytes.len();

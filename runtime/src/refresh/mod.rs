@@ -1,7 +1,9 @@
 //! One refresh: the phases of os-refresh-config, with the built-in steps among the parts on disk.
 
 mod children;
+mod clean_up;
 mod completion;
+mod entry;
 mod environment;
 pub mod list;
 mod parts;
@@ -14,6 +16,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+pub use clean_up::{clean_up, note_applied};
+pub use entry::{run_for_agent, run_locked};
 use templates::merger;
 pub use templates::{adopt_settings, check_heats_data, is_own_template, render_merged};
 
@@ -23,7 +27,7 @@ use crate::run::stop;
 use crate::text::clipped;
 use children::Children;
 use parts::Part;
-use steps::{Rendered, Reply, Step, Steps, Verdict};
+use steps::{Ending, Rendered, Reply, Step, Steps};
 
 pub const PHASES: [&str; 4] = ["pre-configure", "configure", "post-configure", "migration"];
 
@@ -41,7 +45,7 @@ pub fn base(paths: &Paths) -> PathBuf {
 }
 
 /// Runs every phase, and then answers the deployments that still wait, whatever happened.
-pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
+fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
     stop::on_signals()?;
     let mut refresh = Refresh {
         setup,
@@ -54,7 +58,7 @@ pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
     };
     if refresh.has_steps && setup.handover.is_some() {
         // An agent starts a refresh when there is news, which is nearly always a deployment.
-        refresh.steps.pass()?.warm_up();
+        refresh.steps.pass()?.runner.warm_up();
     }
     let ended = match refresh.phases() {
         // A part that the same signal killed has not failed.
@@ -62,12 +66,12 @@ pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         ended => ended,
     };
     let concluded = match &ended {
-        Ok(Flow::Suspended) => Ok(()),
+        Ok(Flow::Suspended) => Ok(Flow::Suspended),
         Ok(Flow::Finished) => refresh.answer(None),
-        Err(error) => refresh.fail(error),
+        Err(error) => Ok(refresh.fail(error)),
     };
     refresh.steps.release();
-    ended.and_then(|flow| concluded.map(|()| flow))
+    ended.and(concluded)
 }
 
 struct Refresh<'a> {
@@ -123,12 +127,11 @@ impl Refresh<'_> {
 
     fn step(&mut self, step: Step) -> Result<Flow> {
         let deploys = matches!(step, Step::Deploy);
-        let reply = match self.children.differ_from_us() {
-            true => {
-                self.steps.release();
-                steps::run_apart(&step, &self.children)
-            }
-            false => self.steps.run(step),
+        let reply = if self.children.differ_from_us() {
+            self.steps.release();
+            steps::run_apart(&step, &self.children)
+        } else {
+            self.steps.run(step)
         };
         // After a hook has used up the time, those behind it run in the next refresh.
         self.hooks_had_their_turn |= deploys && (reply.is_ok() || self.children.timed_out());
@@ -141,7 +144,7 @@ impl Refresh<'_> {
     }
 
     /// Heat hears first, since an error handler may hang or reboot.
-    fn fail(&mut self, error: &anyhow::Error) -> Result<()> {
+    fn fail(&mut self, error: &anyhow::Error) -> Flow {
         if let Err(error) = self.answer(Some(clipped(&format!("{error:#}"), 8000))) {
             tracing::error!("failed to tell Heat of the failure: {error:#}");
         }
@@ -149,15 +152,15 @@ impl Refresh<'_> {
         if let Err(error) = self.phase("error") {
             tracing::warn!("in error.d: {error:#}");
         }
-        Ok(())
+        Flow::Finished
     }
 
-    fn answer(&mut self, failure: Option<String>) -> Result<()> {
+    fn answer(&mut self, failure: Option<String>) -> Result<Flow> {
         self.children.suspend_deadline();
         if !self.has_steps {
-            return Ok(());
+            return Ok(Flow::Finished);
         }
         let (rendered, hooks_had_their_turn) = (self.rendered.take(), self.hooks_had_their_turn);
-        self.step(Step::Answer(Verdict { rendered, failure, hooks_had_their_turn })).map(drop)
+        self.step(Step::Answer(Ending { rendered, failure, hooks_had_their_turn }))
     }
 }

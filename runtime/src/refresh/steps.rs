@@ -13,19 +13,18 @@ use super::children::Children;
 use super::completion::{self, Completion};
 use super::snapshot::Snapshot;
 use super::{list, templates};
+use crate::deploy::step::Occasion;
 use crate::deploy::{Flow, Logged, Pass, Setup};
 use crate::files;
 use crate::log;
 use crate::merge::Decisions;
 use crate::model::document::DEPLOYMENTS;
-use crate::model::{Deployment, Entry, Raw};
+use crate::model::{Entry, Raw};
 use crate::paths::Paths;
 use crate::render::Tree;
 
 /// A clean-up part's name, less its group.
 pub const PRUNE_PREFIX: &str = "50-heat-config-";
-/// What this binary calls itself when it runs one step for its parent. It is no interface.
-pub const APART: &str = "hs-step";
 
 #[derive(Deserialize, Serialize)]
 pub enum Step {
@@ -36,11 +35,11 @@ pub enum Step {
     /// `55-heat-config`
     Deploy,
     /// `99-refresh-completed`, and its counterpart for a refresh that failed.
-    Answer(Verdict),
+    Answer(Ending),
 }
 
 #[derive(Deserialize, Serialize)]
-pub struct Verdict {
+pub struct Ending {
     /// Absent if the refresh failed before the templates were written.
     pub rendered: Option<Rendered>,
     pub failure: Option<String>,
@@ -65,10 +64,6 @@ fn list_in(metadata: &Tree) -> Raw {
     metadata.get(DEPLOYMENTS).map(Tree::raw).unwrap_or_default()
 }
 
-fn opened(entries: &[Entry]) -> Vec<Deployment> {
-    entries.iter().map(Entry::open).collect()
-}
-
 #[derive(Deserialize, Serialize)]
 pub enum Reply {
     Done,
@@ -88,24 +83,22 @@ impl<'a> Steps<'a> {
     }
 
     pub fn run(&mut self, step: Step) -> Result<Reply> {
-        let paths = &self.setup.paths;
-        match step {
+        let flow = match step {
             Step::Render => return self.render().map(Reply::Rendered),
             Step::Prune(group) => {
                 // What is left over harms no deployment, so it holds up none.
                 if let Err(error) = self.prune(&group) {
                     tracing::error!("failed to clean up after {group}: {error:#}");
                 }
+                Flow::Finished
             }
             Step::Deploy => {
-                let deployments = opened(&list::read(paths)?.unwrap_or_default());
-                if self.pass()?.deploy(&deployments, &mut Logged) == Flow::Suspended {
-                    return Ok(Reply::Suspended);
-                }
+                let list = list::read(&self.setup.paths)?.unwrap_or_default();
+                self.pass()?.deploy(&list, &mut Logged)
             }
-            Step::Answer(verdict) => self.answer(verdict)?,
-        }
-        Ok(Reply::Done)
+            Step::Answer(ending) => self.answer(ending)?,
+        };
+        Ok(if flow == Flow::Suspended { Reply::Suspended } else { Reply::Done })
     }
 
     fn render(&self) -> Result<Rendered> {
@@ -127,27 +120,35 @@ impl<'a> Steps<'a> {
     }
 
     fn prune(&mut self, group: &str) -> Result<()> {
-        match list::read(&self.setup.paths)? {
-            Some(deployments) => self.pass()?.prune(&group.parse()?, &opened(&deployments)),
-            None => Ok(()),
-        }
+        let Some(list) = list::read(&self.setup.paths)? else { return Ok(()) };
+        let (setup, runner) = (self.setup, &mut self.pass()?.runner);
+        let hook = runner.catalog.hook(&group.parse()?)?;
+        super::clean_up(setup, runner, hook, &list)
     }
 
-    fn answer(&mut self, verdict: Verdict) -> Result<()> {
-        let Rendered { list, decisions, completion } = verdict.rendered.unwrap_or_else(|| {
-            // Else a first boot that fails would never learn where to poll, and nobody would hear.
+    fn answer(&mut self, ending: Ending) -> Result<Flow> {
+        let Rendered { list, decisions, completion } = ending.rendered.unwrap_or_else(|| {
+            // Otherwise a first boot that fails would never learn where to poll, and nobody would hear.
             let snapshot = Snapshot::salvage(self.setup);
             templates::adopt_settings(self.setup, &snapshot.metadata);
             Rendered::of(snapshot)
         });
-        let deployments = opened(&Entry::list(&list));
-        let refresh = verdict.failure.map_or(Ok(()), |cause| Err(anyhow!(cause)));
+        let (list, refresh) =
+            (Entry::list(&list), ending.failure.map_or(Ok(()), |cause| Err(anyhow!(cause))));
         let pass = self.pass()?;
         if let Err(cause) = &refresh {
-            pass.abandon(&deployments, cause, verdict.hooks_had_their_turn, &mut Logged);
+            let occasion = if ending.hooks_had_their_turn {
+                Occasion::RefreshFailedLate
+            } else {
+                Occasion::RefreshFailedEarly
+            };
+            pass.answer_failure(&list, occasion, cause, &mut Logged);
         }
-        pass.settle_merged(&deployments, &decisions, &refresh, &mut Logged);
-        refresh.map_or(Ok(()), |()| completion::announce(self.setup, completion))
+        let flow = pass.answer_merged(&list, &decisions, &refresh, &mut Logged);
+        if refresh.is_ok() {
+            completion::announce(self.setup, completion)?;
+        }
+        Ok(flow)
     }
 
     pub(super) fn pass(&mut self) -> Result<&mut Pass<'a>> {
@@ -157,8 +158,8 @@ impl<'a> Steps<'a> {
 
     /// Ends the pass, if one is open: frees the journal and lets the results go out.
     pub fn release(&mut self) {
-        if let Some(pass) = self.pass.take() {
-            pass.finish(self.setup.patience());
+        if self.pass.take().is_some() {
+            self.setup.let_results_out();
         }
     }
 }
@@ -167,17 +168,18 @@ impl<'a> Steps<'a> {
 pub(super) fn run_apart(step: &Step, children: &Children) -> Result<Reply> {
     let request = serde_json::to_vec(&(step, LevelFilter::current().to_string()))?;
     let mut command = children.command("/proc/self/exe");
-    command.arg0(APART).stdin(files::input_from(request)?).stdout(Stdio::piped());
+    command.arg0("hs-step").arg("__step").stdin(files::input_from(request)?).stdout(Stdio::piped());
     let reply = children.wait(command.spawn().context("failed to start the step")?)?;
     serde_json::from_slice::<Result<Reply, String>>(&reply)?.map_err(|cause| anyhow!(cause))
 }
 
-pub fn serve(paths: &Paths) -> Result<()> {
+pub fn serve() -> Result<()> {
     let (step, level): (Step, String) = serde_json::from_reader(io::stdin().lock())?;
     log::start(level.parse().unwrap_or(Level::INFO));
-    let setup = Setup::unattended(paths);
+    let setup = Setup::unattended(&Paths::new(None, None)?);
     let mut steps = Steps::new(&setup);
     let reply = steps.run(step).map_err(|error| format!("{error:#}"));
-    steps.release();
+    drop(steps);
+    setup.finish_unattended();
     Ok(io::stdout().write_all(&serde_json::to_vec(&reply)?)?)
 }

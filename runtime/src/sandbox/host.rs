@@ -34,8 +34,9 @@ pub struct Trace {
     program: Option<(i32, u64)>,
 }
 
+/// Which of a run's processes are meant.
 #[derive(Clone, Copy)]
-enum Scope {
+pub enum Scope {
     /// The latest program, its process group, and what is below them.
     Program,
     /// Also whatever has the tag and has not become a daemon.
@@ -137,17 +138,8 @@ impl Drop for HostPrograms {
 }
 
 impl Trace {
-    /// Ends the script that a killed pass left running. Daemons that it started live on.
-    pub fn end_script(&self) {
-        self.end(Scope::Foreground);
-    }
-
-    /// Ends every process of the run, as cancelling it does.
-    pub fn end_everything(&self) {
-        self.end(Scope::Everything);
-    }
-
-    fn end(&self, scope: Scope) {
+    /// Ends what a killed pass left running, as cancelling the run would have.
+    pub fn end(&self, scope: Scope) {
         // After a reboot, the same pid and start time may well be another process's.
         if self.boot_id != tree::boot_id() {
             return;

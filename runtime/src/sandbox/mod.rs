@@ -24,7 +24,7 @@ use rustix::process::geteuid;
 use directories::Directories;
 pub use helper::{Helper, own_command};
 use host::HostPrograms;
-pub use host::Trace;
+pub use host::{Scope, Trace};
 pub use init::Exit;
 use init::Init;
 use launch::Launch;
@@ -78,7 +78,7 @@ pub struct Sandbox {
 
 /// A sandbox runs one program at a time.
 enum Programs {
-    Host(HostPrograms),
+    Host(Box<HostPrograms>),
     /// The init process is started for the first program.
     Confined(Option<Init>),
 }
@@ -90,7 +90,7 @@ impl Sandbox {
     pub fn create(spec: SandboxSpec, paths: &Paths, workers: &mut Workers) -> Result<Self> {
         let directories = Directories::create(&spec, paths)?;
         let programs = match spec.grant.exec {
-            Exec::Host => Programs::Host(HostPrograms::new()),
+            Exec::Host => Programs::Host(HostPrograms::new().into()),
             Exec::Confined | Exec::None => Programs::Confined(None),
         };
         let worker = workers.take(&spec)?;

@@ -13,7 +13,7 @@ use super::project::Project;
 use super::subject::Subject;
 use super::work::Work;
 use crate::catalog::{Hook, builtin};
-use crate::cli::console::Console;
+use crate::cli::console::{Console, Format};
 use crate::cli::table;
 use crate::deploy::{Execution, Observer, Report, Runner, Setup, Status};
 use crate::model::Deployment;
@@ -68,14 +68,14 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         return prune(&mut runner, hook, &[deployment][..listed]);
     }
 
-    let mut console = Console::new(args.json);
+    let mut console = Console::new(Format::json_if(args.json));
     console.started(&deployment);
     let mut show = |stream: Stream, bytes: &[u8]| console.output(stream, bytes);
     let execution = runner.run(&prepared, &deployment, &mut show);
     let execution = execution.unwrap_or_else(|error| Execution::refused(&deployment, &error));
     let observed = observations(&execution, &prepared.spec.grant);
     let report = Report::of(&deployment, execution.outcome, &execution.message);
-    console.finished(Report { spec: Some(prepared.spec.clone()), ..report });
+    console.finished(Report { spec: Some(prepared.spec.clone().into()), ..report });
     if args.json {
         console.print_summary()?;
         observed.iter().for_each(|line| note(line));

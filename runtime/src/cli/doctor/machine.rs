@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::Finding;
-use crate::agent::presence;
+use crate::agent::status_socket;
 use crate::confine;
 use crate::paths::Paths;
 use crate::policy::GET_LANDLOCK;
@@ -39,7 +39,7 @@ pub fn agent(paths: &Paths, offline: bool) -> Vec<Finding> {
             "systemctl disable --now os-collect-config.service",
         )
     });
-    let running = (!offline).then(|| match presence::ask(paths).pid {
+    let running = (!offline).then(|| match status_socket::ask(paths).pid {
         Some(pid) => Finding::ok(format!("running as process {pid}")),
         None => Finding::warning(
             format!("no agent is running for the root {}", paths.root().display()),

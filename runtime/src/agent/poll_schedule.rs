@@ -9,14 +9,14 @@ use crate::settings::Settings;
 const MOVING: Duration = Duration::from_secs(15);
 const QUICKEST: Duration = Duration::from_millis(250);
 
-pub struct Pace {
+pub struct PollSchedule {
     floor: Option<Duration>,
     ceiling: Duration,
     backoff: Backoff,
     signalled: Option<Instant>,
 }
 
-impl Pace {
+impl PollSchedule {
     /// The Python agent's pace: a second, doubling up to the interval.
     pub fn new(settings: &Settings) -> Self {
         let (floor, ceiling) = (settings.min_polling_interval, settings.polling_interval);
@@ -55,29 +55,34 @@ impl Pace {
 mod tests {
     use super::*;
 
-    fn defaults() -> Pace {
+    fn defaults() -> PollSchedule {
         let ceiling = Duration::from_secs(30);
-        Pace { floor: None, ceiling, backoff: Pace::restart(None, ceiling), signalled: None }
+        PollSchedule {
+            floor: None,
+            ceiling,
+            backoff: PollSchedule::restart(None, ceiling),
+            signalled: None,
+        }
     }
 
     #[test]
     fn an_idle_node_never_asks_sooner_than_the_python_agent() {
-        let mut pace = defaults();
+        let mut schedule = defaults();
         for python in [1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0] {
-            let pause = pace.pause().as_secs_f64();
+            let pause = schedule.pause().as_secs_f64();
             assert!((python..=python * 1.1).contains(&pause), "{pause} for {python}");
         }
-        assert_ne!(pace.pause(), pace.pause());
+        assert_ne!(schedule.pause(), schedule.pause());
     }
 
     #[test]
     fn fault_22_polls_are_quick_after_a_signal_and_then_back_off() {
-        let mut pace = defaults();
-        (0..10).for_each(|_| _ = pace.pause());
-        pace.moving();
+        let mut schedule = defaults();
+        (0..10).for_each(|_| _ = schedule.pause());
+        schedule.moving();
         let (mut elapsed, mut pauses) = (Duration::ZERO, Vec::new());
         while elapsed.as_secs() < 120 {
-            pauses.push(pace.pause_after(Some(elapsed)));
+            pauses.push(schedule.pause_after(Some(elapsed)));
             elapsed += pauses[pauses.len() - 1];
         }
         assert!(pauses[0] < Duration::from_millis(300));

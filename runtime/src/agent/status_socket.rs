@@ -1,7 +1,7 @@
 //! What the agent tells `status`.
 //!
 //! A running agent answers on a socket, so that an idle poll writes nothing. A file holds the
-//! last word of one that has stopped.
+//! last status of one that has stopped.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -25,7 +25,7 @@ const DIR: &str = "/var/run/heatshield";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Word {
+pub struct AgentStatus {
     /// Absent if no agent is running.
     pub pid: Option<u32>,
     /// Whether it is starting, or a change waits for its pass or is in it.
@@ -33,18 +33,20 @@ pub struct Word {
     pub sources: Vec<Health>,
     /// Why the last refresh failed, if it did.
     pub failure: Option<String>,
+    /// Whether it made single rounds and ended as it was meant to, unlike a daemon that is gone.
+    pub finished_its_rounds: bool,
     /// With these, other commands find the same settings.
     pub arguments: Arguments,
 }
 
 #[derive(Clone)]
-pub(super) struct Presence {
+pub(super) struct StatusSocket {
     paths: Paths,
-    word: Arc<Mutex<Word>>,
+    status: Arc<Mutex<AgentStatus>>,
     polling: Arc<Mutex<()>>,
 }
 
-pub fn ask(paths: &Paths) -> Word {
+pub fn ask(paths: &Paths) -> AgentStatus {
     let live = || {
         let mut socket = UnixStream::connect(socket_in(&File::open(paths.at(DIR)).ok()?)).ok()?;
         let mut bytes = Vec::new();
@@ -58,12 +60,12 @@ pub fn ask(paths: &Paths) -> Word {
     live().or_else(last).unwrap_or_default()
 }
 
-pub(super) fn save(paths: &Paths, word: &Word) {
-    let word = Word { pid: None, busy: false, ..word.clone() };
+pub(super) fn save(paths: &Paths, status: &AgentStatus) {
+    let status = AgentStatus { pid: None, busy: false, ..status.clone() };
     let _ = files::create_dir(&paths.state(""), 0o755);
     let _ = files::replace(
         &paths.state("agent.json"),
-        serde_json::to_vec(&word).unwrap_or_default(),
+        serde_json::to_vec(&status).unwrap_or_default(),
         0o600,
     );
 }
@@ -73,62 +75,66 @@ fn socket_in(dir: &File) -> PathBuf {
     format!("/proc/self/fd/{}/agent.sock", dir.as_raw_fd()).into()
 }
 
-impl Presence {
+impl StatusSocket {
     /// Fails if another agent is running. On a full disk, goes on without the socket.
-    pub fn announce(paths: &Paths, word: Word) -> Result<Self> {
-        let presence =
-            Self { paths: paths.clone(), word: Arc::new(word.into()), polling: Arc::default() };
+    pub fn announce(paths: &Paths, status: AgentStatus) -> Result<Self> {
+        let socket =
+            Self { paths: paths.clone(), status: Arc::new(status.into()), polling: Arc::default() };
         let Ok(dir) =
             files::create_dir(&paths.at(DIR), 0o700).and_then(|()| Ok(File::open(paths.at(DIR))?))
         else {
-            return Ok(presence);
+            return Ok(socket);
         };
         // An agent that is being restarted needs a moment to go.
-        let alone = patiently(Duration::from_secs(10), || dir.try_lock().ok());
+        let alone = retry_for(Duration::from_secs(10), || dir.try_lock().ok());
         ensure!(alone.is_some(), "another agent is running; `heatshield status` shows it");
+        // If this agent is killed, the status that an earlier one left must not stand for it.
+        if ask(paths).finished_its_rounds {
+            save(paths, &AgentStatus::default());
+        }
         let _ = fs::remove_file(socket_in(&dir));
-        let (listener, word) = (UnixListener::bind(socket_in(&dir)), presence.word.clone());
+        let (listener, status) = (UnixListener::bind(socket_in(&dir)), socket.status.clone());
         thread::spawn(move || {
             let _lock = dir;
-            for mut asker in listener.iter().flat_map(UnixListener::incoming).flatten() {
+            for mut client in listener.iter().flat_map(UnixListener::incoming).flatten() {
                 let text =
-                    serde_json::to_vec(&*word.lock().unwrap_or_else(PoisonError::into_inner));
-                let _ = asker.write_all(&text.unwrap_or_default());
+                    serde_json::to_vec(&*status.lock().unwrap_or_else(PoisonError::into_inner));
+                let _ = client.write_all(&text.unwrap_or_default());
             }
         });
-        Ok(presence)
+        Ok(socket)
     }
 
-    pub fn update(&self, new: Word) {
-        let mut word = self.word.lock().unwrap_or_else(PoisonError::into_inner);
-        let standing = |all: &[Health]| {
+    pub fn update(&self, new: AgentStatus) {
+        let mut status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        let errors = |all: &[Health]| {
             Vec::from_iter(all.iter().map(|one| (one.name.clone(), one.error.clone())))
         };
         let changed =
-            standing(&word.sources) != standing(&new.sources) || word.failure != new.failure;
+            errors(&status.sources) != errors(&new.sources) || status.failure != new.failure;
         if changed {
             save(&self.paths, &new);
         }
-        if changed || word.busy != new.busy {
+        if changed || status.busy != new.busy {
             systemd::status(&new.sources, new.busy);
         }
-        *word = new;
+        *status = new;
     }
 
     /// Holds off [`exit`](Self::exit) for a while: a message popped from Zaqar must reach the cache.
-    pub fn undisturbed<T>(&self, poll: impl FnOnce() -> T) -> T {
+    pub fn hold_off_exit<T>(&self, poll: impl FnOnce() -> T) -> T {
         let _polling = self.polling.lock();
         poll()
     }
 
     pub fn exit(&self) -> ! {
-        let _quiet = patiently(Duration::from_secs(2), || self.polling.try_lock().ok());
-        save(&self.paths, &self.word.lock().unwrap_or_else(PoisonError::into_inner));
+        let _quiet = retry_for(Duration::from_secs(2), || self.polling.try_lock().ok());
+        save(&self.paths, &self.status.lock().unwrap_or_else(PoisonError::into_inner));
         std::process::exit(0)
     }
 }
 
-fn patiently<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+fn retry_for<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     const STEP: Duration = Duration::from_millis(20);
     (0..limit.div_duration_f32(STEP) as u32).find_map(|_| {
         attempt().or_else(|| {

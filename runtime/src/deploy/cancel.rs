@@ -1,0 +1,86 @@
+//! `heatshield cancel`: answers a queued deployment itself, and asks the pass to end a running one.
+
+use anyhow::{Context, Result, bail};
+
+use super::advance::{Advance, Flow, Host};
+use super::step::Occasion;
+use crate::journal::disk::Guard;
+use crate::journal::{Journal, State};
+use crate::model::{Deployment, Kind, Outcome};
+use crate::run::Cancellation;
+
+/// A cancellation that is under way.
+pub struct Cancelling<'a> {
+    journal: &'a Journal,
+    deployment: &'a Deployment,
+    /// While this is held, the pass is being asked to cancel the run.
+    request: Option<Guard>,
+}
+
+/// What had become of the deployment when it was cancelled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cancelled {
+    BeforeItBegan,
+    AfterItBegan,
+}
+
+impl<'a> Cancelling<'a> {
+    /// An error, with nothing changed, for a deployment that is neither queued nor running.
+    pub fn begin(journal: &'a Journal, deployment: &'a Deployment) -> Result<Self> {
+        let id = &deployment.id;
+        match (&deployment.kind, journal.state(id)) {
+            (_, State::Unknown(cause)) => bail!(cause),
+            (_, State::Unsent(_) | State::Done) => {
+                bail!("{id} has already finished; `heatshield status {id}` shows how")
+            }
+            (Kind::Merged, _) => bail!("{id} has no hook to cancel: its config is merged"),
+            (Kind::NothingToDo, _) => bail!("{id} has nothing to do for {}", deployment.action()),
+            _ => Ok(Self { journal, deployment, request: None }),
+        }
+    }
+
+    /// `None` while the pass is still ending the run; call it again then.
+    pub fn poll(&mut self, host: &mut impl Host) -> Result<Option<Cancelled>> {
+        let (journal, deployment, id) = (self.journal, self.deployment, &self.deployment.id);
+        let Some(claim) = journal.try_claim(id) else {
+            if self.request.is_none() && journal.state(id) == State::Running {
+                self.request =
+                    Some(journal.request_cancel(id).context("failed to reach the pass")?);
+            }
+            return Ok(None);
+        };
+        let when = match claim.state() {
+            State::Unknown(cause) => bail!(cause),
+            State::Unsent(_) | State::Done => return self.ended_by_pass().map(Some),
+            State::New => Cancelled::BeforeItBegan,
+            _ => Cancelled::AfterItBegan,
+        };
+        let mut advance =
+            Advance { journal, host, deployment, occasion: Occasion::Cancel, refresh: None };
+        let flow = advance.with_claim(claim, &mut None);
+        if flow != Some(Flow::Finished)
+            || !matches!(journal.state(id), State::Unsent(_) | State::Done)
+        {
+            bail!(
+                "{id} may still run, because the journal cannot be written; see `heatshield doctor`"
+            );
+        }
+        Ok(Some(when))
+    }
+
+    fn ended_by_pass(&self) -> Result<Cancelled> {
+        let id = &self.deployment.id;
+        let is_cancelled = match self.journal.result(id) {
+            Ok(Some(result)) => {
+                result.text(Outcome::STDERR).contains(&Cancellation::Requested.to_string())
+            }
+            // A run that has filled the disk leaves no result to look at.
+            Ok(None) => self.request.is_some(),
+            Err(_) => false,
+        };
+        if !is_cancelled {
+            bail!("{id} finished before it could be cancelled; `heatshield status {id}` shows how");
+        }
+        Ok(Cancelled::AfterItBegan)
+    }
+}

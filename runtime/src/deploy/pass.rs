@@ -1,0 +1,184 @@
+//! A pass over a list of deployments, in order and with no other pass beside it.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::advance::{Advance, Flow};
+use super::step::Occasion;
+use super::{Observer, Report, Runner, Server, Setup};
+use crate::files;
+use crate::journal::{Lock, Marker, State};
+use crate::merge::Decisions;
+use crate::model::{Deployment, DeploymentId, Entry, Kind, Outcome};
+use crate::policy::OnInterrupt;
+use crate::run::stop;
+use crate::sandbox::Scope;
+
+/// Where the Python agent's `99-refresh-completed` notes the merged configs that it has answered.
+const PYTHON_MARKERS: &str = "/var/lib/os-apply-config-deployments/deployed";
+
+pub struct Pass<'a> {
+    setup: &'a Setup,
+    pub runner: Runner<'a>,
+    _lock: Lock,
+    has_deployed: bool,
+}
+
+impl<'a> Pass<'a> {
+    /// Waits for any other pass to end.
+    pub fn begin(setup: &'a Setup) -> Result<Self> {
+        let lock = setup.journal.lock()?;
+        stop::on_signals()?;
+        setup.warm_up();
+        Ok(Self { setup, runner: Runner::new(setup), _lock: lock, has_deployed: false })
+    }
+
+    /// Runs what is new, in order. Merged configs are left to [`answer_merged`](Self::answer_merged).
+    pub fn deploy(&mut self, list: &[Entry], observer: &mut dyn Observer) -> Flow {
+        let journal = &self.setup.journal;
+        let mut flow = Flow::Finished;
+        if journal.awaits_reboot(SystemTime::now()) {
+            tracing::info!("waiting for the reboot");
+            flow = Flow::Suspended;
+        }
+        self.end_abandoned_scripts();
+        let for_hooks = Vec::from_iter(list.iter().filter(|entry| entry.kind != Kind::Merged));
+        let is_new = |entry: &&&Entry| {
+            entry.kind != Kind::NothingToDo && journal.state(&entry.id) == State::New
+        };
+        let mut queued: HashSet<&DeploymentId> =
+            for_hooks.iter().filter(is_new).map(|one| &one.id).collect();
+        self.has_deployed |= !queued.is_empty();
+
+        for entry in for_hooks {
+            let was_queued = queued.remove(&entry.id);
+            if stop::requested() {
+                flow = Flow::Suspended;
+            }
+            if flow == Flow::Suspended && !was_queued {
+                continue;
+            }
+            let deployment = entry.open();
+            self.runner.more_to_come = !queued.is_empty();
+            if let Some(cancelled) =
+                was_queued.then(|| self.answered_meanwhile(&deployment)).flatten()
+            {
+                observer.finished(cancelled);
+            } else if flow == Flow::Suspended {
+                observer.finished(Report::unfinished(
+                    &deployment,
+                    "not reached; the next pass runs it",
+                ));
+            } else {
+                flow = self.advance(&deployment, Occasion::Turn, None, observer);
+            }
+        }
+        flow
+    }
+
+    /// Makes a deployment new again.
+    pub fn forget(&self, entry: &Entry) -> Result<()> {
+        let journal = &self.setup.journal;
+        match journal.state(&entry.id) {
+            State::New => return Ok(()),
+            State::Interrupted(Marker { trace: Some(trace), .. }) => trace.end(Scope::Foreground),
+            _ => {}
+        }
+        journal.claim(&entry.id).forget()
+    }
+
+    /// The report on a deployment that `cancel` has answered while it was queued.
+    fn answered_meanwhile(&self, deployment: &Deployment) -> Option<Report> {
+        let journal = &self.setup.journal;
+        let is_answered = matches!(journal.state(&deployment.id), State::Unsent(_) | State::Done);
+        let outcome = is_answered.then(|| journal.result(&deployment.id))?.ok()??;
+        let message = outcome.text(Outcome::STDERR);
+        Some(Report::of(deployment, outcome, message.trim_end()))
+    }
+
+    /// The script of a killed pass must not run beside later ones, even if Heat has replaced it.
+    fn end_abandoned_scripts(&self) {
+        let journal = &self.setup.journal;
+        for id in journal.unfinished() {
+            if let State::Interrupted(Marker { trace: Some(trace), .. }) = journal.state(&id)
+                && self.setup.on_interrupt(&journal.record(&id).kind) != OnInterrupt::Ignore
+            {
+                trace.end(Scope::Foreground);
+            }
+        }
+    }
+
+    /// Answers each merged deployment that Heat waits for, once, with the result of the refresh.
+    pub fn answer_merged(
+        &mut self,
+        list: &[Entry],
+        decisions: &Decisions,
+        refresh: &Result<()>,
+        observer: &mut dyn Observer,
+    ) -> Flow {
+        let journal = &self.setup.journal;
+        for entry in list.iter().filter(|entry| entry.kind == Kind::Merged) {
+            // It was listed after this refresh began, so its config has not been applied yet.
+            let Some(decision) = decisions.get(&entry.id) else { continue };
+            let (deployment, marker) = (entry.open(), self.python_marker(&entry.id));
+            let is_new = || journal.state(&entry.id) == State::New;
+            // Beside a result of ours the marker is ours too, and another run was asked for.
+            if is_new() && marker.exists() && !journal.result_path(&entry.id).exists() {
+                observer.finished(Report::skipped(&deployment, "already deployed"));
+                continue;
+            }
+            let answer = Some(decision.answer(&entry.id, refresh));
+            if self.advance(&deployment, Occasion::RefreshEnded, answer, observer)
+                == Flow::Suspended
+            {
+                return Flow::Suspended;
+            }
+            if !marker.exists() && !is_new() {
+                // This is only for going back to the Python agent, so it is no reason to fail.
+                let _ = files::create_dir(&self.setup.paths.at(PYTHON_MARKERS), 0o755)
+                    .and_then(|()| files::replace(&marker, "", 0o644));
+            }
+        }
+        Flow::Finished
+    }
+
+    fn python_marker(&self, id: &DeploymentId) -> PathBuf {
+        self.setup.paths.at(PYTHON_MARKERS).join(id.as_str())
+    }
+
+    /// Answers the hooks that a failed refresh has cut short or kept from running.
+    pub fn answer_failure(
+        &mut self,
+        list: &[Entry],
+        occasion: Occasion,
+        cause: &anyhow::Error,
+        observer: &mut dyn Observer,
+    ) {
+        for entry in list.iter().filter(|entry| entry.kind != Kind::Merged) {
+            self.advance(&entry.open(), occasion, Some(Err(format!("{cause:#}"))), observer);
+        }
+    }
+
+    fn advance(
+        &mut self,
+        deployment: &Deployment,
+        occasion: Occasion,
+        refresh: Option<Result<Outcome, String>>,
+        observer: &mut dyn Observer,
+    ) -> Flow {
+        let (setup, runner) = (self.setup, &mut self.runner);
+        let host = &mut Server { setup, runner, observer };
+        Advance { journal: &setup.journal, host, deployment, occasion, refresh }.go()
+    }
+}
+
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        if self.has_deployed {
+            self.setup.journal.prune_logs();
+        }
+    }
+}
