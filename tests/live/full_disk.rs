@@ -53,3 +53,84 @@ fn fault_18_a_disk_that_is_full_beforehand_fails_the_deployment_with_that_cause(
     assert_contains(signal["deploy_stderr"].as_str().unwrap(), "No space left on device");
     assert!(!node.path("runs").exists());
 }
+
+/// Runs `lines` with the node's `var/lib` on a file system of 200 inodes. `use_up` takes all that
+/// are left, and `reboot` empties `var/run`.
+fn with_few_inodes(node: &Node, lines: &str) -> String {
+    let setup = "mkdir -p var/lib; mount -t tmpfs -o nr_inodes=200,mode=755 tmpfs var/lib
+        use_up() { n=0; while touch var/lib/filler$n 2> /dev/null; do n=$((n + 1)); done; }
+        reboot() { rm -r var/run; }";
+    on_small_disk(node, &format!("{setup}\n{lines}"))
+}
+
+#[test]
+fn with_no_free_inodes_a_deployment_fails_with_that_cause_and_never_runs() {
+    let first_pass = format!("echo [] > none.json; {BINARY} apply none.json");
+    for steps in [
+        "use_up; agent; agent; rm var/lib/filler*; agent; agent".to_owned(),
+        format!(
+            "{first_pass}; use_up; agent; reboot; agent; reboot; rm var/lib/filler*; agent; agent"
+        ),
+    ] {
+        let node = Node::with_own_cache();
+        node.policy(HOST_SCRIPTS);
+        let heat = MockHeat::serving(&node);
+        let unlucky = script(&format!("echo ran >> {}", node.at("runs")));
+        heat.list(&[&unlucky]);
+        let shown = with_few_inodes(&node, &format!("{steps}; {BINARY} status --json"));
+        let [signal] = &heat.signals_for(&unlucky)[..] else { panic!("{shown}") };
+        assert_contains(signal["deploy_stderr"].as_str().unwrap(), "No space left on device");
+        assert_contains(shown, r#""status": "failed""#);
+        assert!(!node.path("runs").exists());
+    }
+}
+
+#[test]
+fn on_a_read_only_disk_a_deployment_waits_unanswered_and_then_runs_once() {
+    let node = Node::with_own_cache();
+    node.policy(HOST_SCRIPTS);
+    let heat = MockHeat::serving(&node);
+    let patient = script(&format!("echo ran >> {}", node.at("runs")));
+    heat.list(&[&patient]);
+    let steps = format!(
+        "echo [] > none.json; {BINARY} apply none.json; mount --bind var/lib var/lib
+        mount -o remount,bind,ro var/lib; agent; agent; mount -o remount,bind,rw var/lib; agent"
+    );
+    assert_contains(on_small_disk(&node, &steps), "Read-only file system");
+    let statuses =
+        heat.signals_for(&patient).into_iter().map(|one| one["deploy_status_code"].clone());
+    assert_eq!((Vec::from_iter(statuses), node.read("runs")), (vec![json!(0)], "ran\n".into()));
+}
+
+#[test]
+fn a_script_that_has_filled_the_disk_can_still_be_cancelled() {
+    let node = Node::with_own_cache();
+    node.policy(HOST_SCRIPTS);
+    let heat = MockHeat::serving(&node);
+    let filling = script(&format!(
+        "cat /dev/zero > {} 2> /dev/null; touch {}; sleep 600",
+        node.at("var/filler"),
+        node.at("full")
+    ));
+    heat.list(&[&filling]);
+    let cancel =
+        format!("until [ -e full ]; do sleep 0.05; done; {BINARY} cancel {}", filling.id());
+    on_small_disk(&node, &format!("agent & {cancel}; wait"));
+    let [signal] = &heat.signals_for(&filling)[..] else { panic!("{:?}", heat.listener.signals()) };
+    assert_contains(signal["deploy_stderr"].as_str().unwrap(), "cancelled");
+}
+
+#[test]
+fn the_limit_on_disk_holds_on_an_overlay_of_two_file_systems() {
+    let node = Node::with_own_cache();
+    node.policy("[hook.script]\nexec = 'confined'\ndisk = '8MiB'");
+    let greedy = script("for n in 1 2 3 4 5 6; do head -c 6M /dev/zero > $n; done");
+    node.write("greedy.json", greedy.to_string());
+    let lines = format!(
+        "mkdir lower upper var; mount -t tmpfs tmpfs upper; mkdir upper/files upper/work
+        mount -t overlay -o lowerdir=lower,upperdir=upper/files,workdir=upper/work,xino=off overlay var
+        {BINARY} apply --json greedy.json"
+    );
+    let ran = Ran::of(node.program("unshare").args(["--mount", "sh", "-ec", &lines]));
+    ran.applied()[0].failed_with("disk = \"8MiB\"");
+}

@@ -6,6 +6,7 @@ mod support;
 mod agent;
 mod apply;
 mod authors;
+mod cancelling;
 mod chain;
 mod distribution;
 mod full_disk;

@@ -150,7 +150,7 @@ impl Attempt {
                     None => claim.settle(),
                     Some(None) => claim.settle_unstored_success(),
                     // With no trace of a result, `status` would call the deployment complete.
-                    Some(Some(_)) if matches!(claim.state(), State::Interrupted(_)) => Ok(()),
+                    Some(Some(_)) if !matches!(claim.state(), State::Unsent(_)) => Ok(()),
                     Some(Some(_)) => claim.settle(),
                 };
             }

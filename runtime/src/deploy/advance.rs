@@ -18,7 +18,8 @@ use crate::signal;
 /// The status with which a hook asks for a reboot and another run.
 const REBOOT_STATUS: i64 = 194;
 const REBOOT_LIMIT: u32 = 5;
-const UNRECORDED: &str = "the deployment did not run, because that could not be recorded";
+const UNRECORDED: &str = "the hook was not started, because that could not be recorded";
+const NOT_RESUMED: &str = "the hook has done a part of its work, and cannot be run again";
 
 /// All that a deployment needs beside the journal.
 pub trait Host {
@@ -117,7 +118,7 @@ impl<H: Host> Advance<'_, H> {
                 .end_processes(trace, if cancels { Scope::Everything } else { Scope::Foreground });
         }
         Some(match step {
-            Step::Run { reboots } => self.run(hook.take()?, claim, reboots),
+            Step::Run { reboots } => self.run(hook.take()?, claim, reboots, &state),
             Step::Answer(answer) => self.answer(answer, claim, &state),
             Step::LeaveUnanswered => self.leave_unanswered(&claim),
             Step::Nothing(why) => self.skip(why, &state),
@@ -144,13 +145,16 @@ impl<H: Host> Advance<'_, H> {
         next_step(&facts)
     }
 
-    fn run(&mut self, hook: Result<H::Hook>, claim: Claim, reboots: u32) -> Flow {
+    fn run(&mut self, hook: Result<H::Hook>, claim: Claim, reboots: u32, state: &State) -> Flow {
         let deployment = self.deployment;
         let mut start = || claim.start(deployment, reboots).context(UNRECORDED);
         let mut execution =
             match hook.and_then(|hook| self.host.run(&hook, deployment, &claim, &mut start)) {
                 Ok(execution) => execution,
-                Err(error) => {
+                Err(mut error) => {
+                    if *state != State::New {
+                        error = error.context(NOT_RESUMED);
+                    }
                     let refused = Execution::refused(deployment, &error);
                     self.host.audit(&deployment.id, &refused.audit);
                     return self.conclude(claim, refused.outcome, &refused.message, Ran::No);
@@ -226,7 +230,12 @@ impl<H: Host> Advance<'_, H> {
         let deployment = self.deployment;
         let outcome = signal::fit(deployment, outcome);
         let pending = Pending::new(deployment, Origin::JustEnded);
-        let pending = match claim.answer(deployment, &outcome) {
+        let mut stored = claim.answer(deployment, &outcome);
+        // The person who cancels is told at once, so a power cut must not undo it.
+        if self.occasion == Occasion::Cancel {
+            stored = stored.and_then(|stored| claim.flush().map(|()| stored));
+        }
+        let pending = match stored {
             Ok(Stored::Whole) => pending,
             Ok(Stored::OnlyThatItEnded) => pending.with_unstored(outcome.clone()),
             // The journal knows that the hook has begun, and with this policy that is enough.

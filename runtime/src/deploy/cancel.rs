@@ -51,7 +51,9 @@ impl<'a> Cancelling<'a> {
         };
         let when = match claim.state() {
             State::Unknown(cause) => bail!(cause),
-            State::Unsent(_) | State::Done => return self.ended_by_pass().map(Some),
+            State::Unsent(_) | State::Done => {
+                return claim.flush().and_then(|()| self.ended_by_pass()).map(Some);
+            }
             State::New => Cancelled::BeforeItBegan,
             _ => Cancelled::AfterItBegan,
         };

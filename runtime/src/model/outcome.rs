@@ -59,8 +59,16 @@ impl Outcome {
         if let Some(name) = self.error_output(deployment) {
             return Some(format!("{name}: {}", self.text(name)));
         }
-        let status = self.text(Self::STATUS);
-        (!matches!(status.as_str(), "" | "0")).then(|| format!("exit status {status}"))
+        // Heat takes any status for success that Python counts as false, and the text "0".
+        let is_success = match self.0.get(Self::STATUS).unwrap_or(&Value::Null) {
+            Value::Null => true,
+            Value::Bool(is_set) => !is_set,
+            Value::Number(number) => number.as_f64() == Some(0.0),
+            Value::String(text) => matches!(text.as_str(), "" | "0"),
+            Value::Array(items) => items.is_empty(),
+            Value::Object(members) => members.is_empty(),
+        };
+        (!is_success).then(|| format!("exit status {}", self.text(Self::STATUS)))
     }
 
     fn error_output<'a>(&self, deployment: &'a Deployment) -> Option<&'a str> {

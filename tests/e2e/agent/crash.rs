@@ -21,10 +21,6 @@ struct Heat {
     is_reliable: bool,
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
 /// Acts as the agent's proxy, since the proxy's user name can tell which run a request is from.
 fn serve(heat: Arc<Mutex<Heat>>, mut random: fastrand::Rng) -> Listener {
     Listener::answering(move |request| {

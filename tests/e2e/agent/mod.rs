@@ -3,7 +3,9 @@
 //! A test named `fault_N` shows that we lack fault N of the list in `docs/compatibility.md`.
 
 mod adopting;
+mod answers;
 mod bad_values;
+mod cancelling;
 mod collecting;
 mod connecting;
 mod crash;

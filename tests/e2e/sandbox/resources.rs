@@ -181,3 +181,36 @@ fn what_others_write_in_a_grant_is_not_charged_to_the_hook() {
     let status = wait_for("the run", || big.set_len(1 << 30).ok().and(apply.0.try_wait().unwrap()));
     assert!(status.success());
 }
+
+#[test]
+fn memory_counts_after_the_main_thread_has_exited() {
+    let node = Node::with_policy(
+        "[hook.script]\nexec = 'confined'\nmemory = '64MiB'\nread = ['{root}/bin']",
+    );
+    let source = "#include <pthread.h>\n#include <stdlib.h>\n#include <string.h>\n#include <unistd.h>
+        void *grow(void *_) { usleep(200000); memset(malloc(200 << 20), 1, 200 << 20); sleep(20); return 0; }
+        int main() { pthread_t other; pthread_create(&other, 0, grow, 0); syscall(SYS_exit, 0); }";
+    let source = node.write("bin/grow.c", format!("#include <sys/syscall.h>\n{source}"));
+    Ran::of(node.program("cc").args(["-pthread", "-O0", "-o", "bin/grow", &source])).ok();
+    node.deploy(script(&node.at("bin/grow"))).failed_with("memory = \"64MiB\"");
+}
+
+#[test]
+fn no_process_outlives_an_init_process_that_is_killed() {
+    let node = Node::with_policy("[hook.script]\nexec = 'confined'\nwrite = ['{root}/out']");
+    let (heat, up) = (Listener::new(), node.at("out/up"));
+    let listed = script(&format!("setsid -f sleep 600; sleep 600 & echo up > {up}; wait"));
+    let apply = node.start(&mut node.apply_command(&listed.signalling(&heat)));
+    node.wait_for_file("out/up");
+    let pid = |process: &tree::Process| process.pid.as_raw_nonzero().to_string();
+    let is_init = |process: &&tree::Process| {
+        std::fs::read_to_string(format!("/proc/{}/comm", pid(process)))
+            .is_ok_and(|name| name == "hs-init\n")
+    };
+    let all = tree::descendants(Pid::from_child(&apply.0));
+    let init = all.iter().find(is_init).unwrap().pid;
+    let below = tree::descendants(init);
+    kill_process(init, Signal::KILL).unwrap();
+    assert_contains(heat.wait_for_signal("")["deploy_stderr"].as_str().unwrap(), "init process");
+    assert!(below.len() >= 3 && !below.iter().any(|process| is_alive(&pid(process))));
+}

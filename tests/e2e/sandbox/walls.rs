@@ -156,3 +156,27 @@ fn a_worker_has_no_capabilities_and_without_grants_is_not_root() {
         assert_eq!(worker.uid == 0, may_be_root && is_root());
     }
 }
+
+/// A filter on one thread makes the kernel seem to have lost Landlock since the spec was made.
+#[test]
+fn a_landlock_that_is_not_enforced_is_noticed_and_stops_tenant_code() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let landlock = confine::landlock_abi();
+    let confine_without_landlock = |needs_all_of_landlock: bool| {
+        let (calls, missing) =
+            ([(libc::SYS_landlock_create_ruleset, Vec::new())], libc::ENOSYS as u32);
+        let architecture = std::env::consts::ARCH.try_into().unwrap();
+        let filter = SeccompFilter::new(
+            calls.into(),
+            SeccompAction::Allow,
+            SeccompAction::Errno(missing),
+            architecture,
+        );
+        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        confine::worker(&Wall { landlock, needs_all_of_landlock, ..Wall::default() }).ok()
+    };
+    let in_thread = |tenant| {
+        std::thread::scope(|scope| scope.spawn(|| confine_without_landlock(tenant)).join().unwrap())
+    };
+    assert_eq!([false, true].map(in_thread), [Some(confine::Enforced::InPart), None]);
+}

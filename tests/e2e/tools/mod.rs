@@ -5,6 +5,7 @@ mod cfn_init;
 mod chef;
 mod docker_cmd;
 mod docker_compose;
+mod doubt;
 mod fake;
 mod native;
 mod prune;

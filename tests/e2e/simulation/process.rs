@@ -1,0 +1,244 @@
+//! One process on the simulated server: a pass, the agent resending, or `cancel`. Only its hooks
+//! and its loop over the list are made up. All that decides or records anything is the real code.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use heatshield::delivery::{Attempt, Clock, Listing, Origin, Pending, Queue};
+use heatshield::deploy::advance::{Advance, Flow, Host};
+use heatshield::deploy::step::Occasion;
+use heatshield::deploy::{Cancelling, Execution, Report};
+use heatshield::journal::{Audit, Claim, Journal, State};
+use heatshield::model::{Deployment, DeploymentId, Entry, Outcome};
+use heatshield::policy::OnInterrupt;
+use heatshield::run::Cancellation;
+use heatshield::sandbox::{Scope, Trace};
+
+use super::world::Shared;
+
+pub struct Process<'a> {
+    shared: &'a Shared,
+    journal: &'a Journal,
+    listing: Arc<Listing>,
+    queue: Queue,
+    was_told_to_stop: bool,
+}
+
+impl<'a> Process<'a> {
+    pub fn new(shared: &'a Shared, journal: &'a Journal) -> Self {
+        let listing = Listing::new(Arc::new(shared.clone()), Arc::new(shared.clone()), None);
+        Self {
+            shared,
+            journal,
+            listing: listing.into(),
+            queue: Queue::default(),
+            was_told_to_stop: false,
+        }
+    }
+
+    /// Asks Heat, and goes down whatever list the cache then has.
+    pub fn pass(&mut self, occasion: Occasion) {
+        self.check_clean_up();
+        let list = self.shared.world().cached.clone().unwrap_or_default();
+        self.journal.restock_reserve();
+        for deployment in list.iter().map(Entry::open) {
+            let refresh = (occasion != Occasion::Turn).then(|| Err("the refresh failed".into()));
+            let (journal, deployment) = (self.journal, &deployment);
+            let flow = Advance { journal, host: self, deployment, occasion, refresh }.go();
+            self.send_for(Duration::ZERO);
+            if flow == Flow::Suspended && occasion == Occasion::Turn {
+                break;
+            }
+        }
+        self.send_for(Duration::from_secs(self.shared.roll(20).into()));
+    }
+
+    /// Rule 3: a list that may be cleaned up by is a fresh and whole one from Heat.
+    fn check_clean_up(&self) {
+        if self.listing.fresh_lists().is_ok() {
+            let world = self.shared.world();
+            let age = world.last_whole_list.map(|time| world.elapsed - time);
+            let is_fresh = age.is_some_and(|age| age <= Duration::from_secs(60));
+            assert!(is_fresh && world.cached.is_some(), "a clean-up would go by a doubtful list");
+        }
+    }
+
+    pub fn resend(&mut self, origin: Origin) {
+        for id in self.journal.unfinished() {
+            if matches!(self.journal.state(&id), State::Unsent(_)) {
+                let deployment = self.shared.world().facts(&id).entry.open();
+                self.deliver(Pending::new(&deployment, origin));
+            }
+        }
+        self.send_for(Duration::from_secs(10));
+    }
+
+    /// Begins to cancel a deployment in a process of its own. Returns what is left to wait for.
+    pub fn cancel<'d>(&self, deployment: &'d Deployment) -> Option<Cancelling<'d>>
+    where
+        'a: 'd,
+    {
+        self.shared.world().note(format!("someone cancels {}", deployment.id));
+        let cancelling = Cancelling::begin(self.journal, deployment).ok()?;
+        self.go_on_cancelling(cancelling, &deployment.id)
+    }
+
+    fn go_on_cancelling<'d>(
+        &self,
+        mut cancelling: Cancelling<'d>,
+        id: &DeploymentId,
+    ) -> Option<Cancelling<'d>> {
+        let mut process = Process::new(self.shared, self.journal);
+        let polled = cancelling.poll(&mut process);
+        if let Ok(Some(_)) = polled {
+            let mut world = self.shared.world();
+            world.note(format!("`cancel` says that {id} is over"));
+            world.facts(id).was_cancelled = true;
+        }
+        process.send_for(Duration::ZERO);
+        matches!(polled, Ok(None)).then_some(cancelling)
+    }
+
+    fn send_for(&mut self, patience: Duration) {
+        let shared = Arc::new(self.shared.clone());
+        let (journal, listing) = (self.journal.clone(), Some(self.listing.clone()));
+        let attempt = Attempt { journal, heat: shared.clone(), listing, clock: shared.clone() };
+        let (began, patience) = (shared.now(), Some(patience).filter(|time| !time.is_zero()));
+        while !self.queue.is_over(began, patience) {
+            match self.queue.take(shared.now()) {
+                Ok(pending) => {
+                    self.queue.finish(&pending.entry.id, attempt.make(&pending), shared.now())
+                }
+                Err(due) => self.sleep(due.unwrap() - shared.now()),
+            }
+        }
+    }
+
+    fn sleep(&self, time: Duration) {
+        self.shared.world().elapsed += time;
+    }
+
+    /// What may happen elsewhere while a hook is compiled or runs.
+    fn meanwhile(&self) {
+        self.sleep(Duration::from_millis([5, 5, 2000, 90_000][self.shared.roll(4) as usize]));
+        if !self.shared.world().heat_is_reliable && self.shared.roll(3) == 0 {
+            super::disturb(self.shared);
+            if let Some(other) =
+                super::any_deployment(self.shared).filter(|_| self.shared.roll(3) == 0)
+            {
+                self.cancel(&other);
+            }
+        }
+    }
+
+    fn begin_script(&self, id: &DeploymentId) {
+        let mut world = self.shared.world();
+        world.note(format!("{id} starts"));
+        let (is_withdrawn, disk_has_failed) = (world.is_known_withdrawn(id), world.disk_has_failed);
+        let facts = world.facts(id);
+        assert!(!is_withdrawn || !facts.is_awaited, "{id} started after it was withdrawn");
+        assert!(facts.answers.is_empty(), "{id} started after Heat had its answer");
+        assert!(!facts.was_cancelled, "{id} started after it was cancelled");
+        assert!(!facts.is_running || disk_has_failed, "{id} runs beside itself");
+        let may_rerun = facts.on_interrupt == OnInterrupt::Rerun;
+        assert!(facts.starts < facts.allowed_starts || may_rerun, "{id} ran twice");
+        (facts.starts, facts.is_running) = (facts.starts + 1, true);
+    }
+}
+
+impl Host for Process<'_> {
+    type Hook = ();
+
+    fn on_interrupt(&self, deployment: &Deployment) -> OnInterrupt {
+        self.shared.world().facts(&deployment.id).on_interrupt
+    }
+
+    /// Rule 3: nothing but a withdrawal counts as one.
+    fn is_withdrawn(&self, id: &DeploymentId) -> bool {
+        let is_withdrawn = self.listing.is_withdrawn(id);
+        let is_listed = self.shared.world().facts(id).is_listed;
+        assert!(!(is_withdrawn && is_listed), "{id} was taken for withdrawn");
+        is_withdrawn
+    }
+
+    fn should_stop(&self) -> bool {
+        self.was_told_to_stop
+    }
+
+    fn prepare(&mut self, _: &Deployment) -> Result<()> {
+        self.meanwhile();
+        if self.shared.roll(8) == 0 { bail!("policy refuses it") } else { Ok(()) }
+    }
+
+    fn run(
+        &mut self,
+        (): &(),
+        deployment: &Deployment,
+        claim: &Claim,
+        start: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Execution> {
+        let id = &deployment.id;
+        start()?;
+        claim.note_trace(&Trace::default());
+        self.begin_script(id);
+        self.shared.step();
+        self.meanwhile();
+        let is_disturbed = !self.shared.world().heat_is_reliable;
+        let request = (is_disturbed && self.shared.roll(8) == 0).then(|| self.cancel(deployment));
+        let ending = match self.shared.roll(12) {
+            _ if self.journal.is_cancel_requested(id) => Err(Cancellation::Requested.to_string()),
+            _ if self.is_withdrawn(id) => Err(Cancellation::Withdrawn.to_string()),
+            0 if is_disturbed => Err("interrupted".into()),
+            1 if is_disturbed => Ok(194),
+            2 | 3 => Ok(3),
+            _ => Ok(0),
+        };
+        drop(request);
+
+        let mut world = self.shared.world();
+        world.note(format!("{id} ends with {ending:?}"));
+        let facts = world.facts(id);
+        facts.is_running = false;
+        facts.was_applied |= ending == Ok(0);
+        facts.allowed_starts += u32::from(ending == Ok(194));
+        let mut execution =
+            Execution::refused(deployment, &anyhow!(ending.clone().err().unwrap_or_default()));
+        if let Ok(status) = ending {
+            execution.outcome.0.insert(Outcome::STATUS.into(), status.into());
+        }
+        execution.may_reboot = true;
+        execution.interrupted = execution.message == "interrupted";
+        self.was_told_to_stop = execution.interrupted;
+        Ok(execution)
+    }
+
+    fn reboot(&mut self, before: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        before()?;
+        if self.shared.roll(4) == 0 { bail!("the reboot command failed") } else { Ok(()) }
+    }
+
+    /// Every simulated run has the same trace, so this ends whatever is left of any.
+    fn end_processes(&mut self, _: &Trace, _: Scope) {
+        let mut world = self.shared.world();
+        let ids = Vec::from_iter(world.deployments.iter().map(|facts| facts.entry.id.clone()));
+        ids.iter().for_each(|id| world.facts(id).is_running = false);
+    }
+
+    fn log_tail(&self, _: &DeploymentId) -> String {
+        String::new()
+    }
+
+    fn audit(&mut self, _: &DeploymentId, _: &Audit) {}
+
+    fn deliver(&mut self, pending: Pending) {
+        self.shared.world().facts(&pending.entry.id).was_unstored |= pending.unstored.is_some();
+        self.queue.push(pending, self.shared.now());
+    }
+
+    fn report(&mut self, report: Report) {
+        if !report.reason.starts_with("already") {
+            self.shared.world().note(format!("{}: {}", report.id, report.summary()));
+        }
+    }
+}

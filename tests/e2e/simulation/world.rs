@@ -1,0 +1,209 @@
+//! What is true in one schedule: the time, the disk, Heat's list, and all that has really happened.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use heatshield::collect::Source;
+use heatshield::delivery::{Clock, Heat, Lists};
+use heatshield::http::{self, Error, Kind, StatusCode};
+use heatshield::model::{Deployment, DeploymentId, Entry, Outcome};
+use heatshield::policy::OnInterrupt;
+
+use super::disk::Files;
+
+/// What a process unwinds with when it is killed.
+pub struct Killed;
+
+/// One deployment, and what has really become of it.
+pub struct Facts {
+    pub entry: Entry,
+    pub is_awaited: bool,
+    pub on_interrupt: OnInterrupt,
+    pub is_listed: bool,
+    pub withdrawn_at: Option<Duration>,
+    pub starts: u32,
+    /// How many starts are right: one, and one more for each reboot that it asked for.
+    pub allowed_starts: u32,
+    pub was_applied: bool,
+    /// Whether its script is running, perhaps with no pass above it.
+    pub is_running: bool,
+    pub was_cancelled: bool,
+    /// Whether a process has had a result for it that the disk would not take.
+    pub was_unstored: bool,
+    /// Every result that has reached Heat. The first one is the one that counts.
+    pub answers: Vec<Outcome>,
+}
+
+pub struct World {
+    pub random: fastrand::Rng,
+    pub files: Files,
+    pub elapsed: Duration,
+    pub deployments: Vec<Facts>,
+    /// The list in the metadata cache, which is `None` if that is lost or holds no list.
+    pub cached: Option<Vec<Entry>>,
+    pub last_whole_list: Option<Duration>,
+    pub heat_is_reliable: bool,
+    /// Whether the disk has ever been anything but healthy.
+    pub disk_has_failed: bool,
+    /// How many more steps the processes take before they are killed.
+    pub steps_left: Option<u32>,
+    pub is_dead: bool,
+    /// What to print if a rule is broken.
+    pub history: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<World>>, Instant);
+
+impl World {
+    pub fn facts(&mut self, id: &DeploymentId) -> &mut Facts {
+        self.deployments.iter_mut().find(|facts| facts.entry.id == *id).unwrap()
+    }
+
+    pub fn note(&mut self, event: String) {
+        self.history.push(format!("{:7.2} {event}", self.elapsed.as_secs_f64()));
+    }
+
+    pub fn is_known_withdrawn(&self, id: &DeploymentId) -> bool {
+        self.cached.as_ref().is_some_and(|list| list.iter().all(|entry| entry.id != *id))
+    }
+
+    fn chance(&mut self, one_in: u8) -> bool {
+        !self.heat_is_reliable && self.random.u8(..one_in) == 0
+    }
+
+    /// Heat takes a result, and we check at once that it is true.
+    fn receive(&mut self, deployment: &Deployment, outcome: &Outcome) {
+        let (id, now, disk_has_failed) = (&deployment.id, self.elapsed, self.disk_has_failed);
+        let text = outcome.text(Outcome::STDERR);
+        self.note(format!("Heat hears of {id}: {:?} {text:?}", outcome.status()));
+        assert!(
+            !self.is_known_withdrawn(id),
+            "a result was sent for {id}, which we knew was replaced"
+        );
+        let facts = self.facts(id);
+        let is_long_gone =
+            facts.withdrawn_at.is_some_and(|time| now - time > Duration::from_secs(61));
+        assert!(!is_long_gone, "a result was sent for {id}, which was replaced long ago");
+        let is_success = outcome.failure_reason(deployment).is_none();
+        assert!(!is_success || facts.was_applied, "{id} succeeded without being applied");
+        let denies = ["did not run", "not started", "refuses"].iter().any(|one| text.contains(one));
+        assert!(
+            !denies || text.contains("a part of its work") || facts.starts == 0,
+            "{id} did run"
+        );
+        assert!(!facts.is_running || disk_has_failed, "{id} was answered while its script ran");
+        let is_consistent = facts.answers.first().is_none_or(|first| first == outcome);
+        assert!(
+            is_consistent || facts.was_unstored && !is_success,
+            "{id} had two different answers"
+        );
+        facts.answers.push(outcome.clone());
+    }
+}
+
+impl Shared {
+    pub fn new(seed: u64) -> Self {
+        let world = World {
+            random: fastrand::Rng::with_seed(seed),
+            files: Files::default(),
+            elapsed: Duration::ZERO,
+            deployments: Vec::new(),
+            cached: None,
+            last_whole_list: None,
+            heat_is_reliable: false,
+            disk_has_failed: false,
+            steps_left: None,
+            is_dead: false,
+            history: Vec::new(),
+        };
+        Self(Arc::new(world.into()), Instant::now())
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn roll(&self, sides: u32) -> u32 {
+        self.world().random.u32(..sides)
+    }
+
+    /// A moment at which the processes may be killed. Returns false in the destructors that run
+    /// after that, which must do nothing.
+    pub fn step(&self) -> bool {
+        let mut world = self.world();
+        match world.steps_left {
+            _ if world.is_dead => return false,
+            Some(0) if !std::thread::panicking() => world.is_dead = true,
+            _ => {
+                world.steps_left = world.steps_left.map(|left| left.saturating_sub(1));
+                return true;
+            }
+        }
+        drop(world);
+        std::panic::resume_unwind(Box::new(Killed))
+    }
+}
+
+impl Clock for Shared {
+    fn now(&self) -> Instant {
+        self.1 + self.world().elapsed
+    }
+
+    fn wall(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + self.world().elapsed
+    }
+}
+
+fn status(code: StatusCode) -> Error {
+    Error { status: Some(code), ..Error::new(Kind::Status, code.to_string()) }
+}
+
+impl Heat for Shared {
+    fn poll(&self) -> http::Result<()> {
+        self.step();
+        let mut world = self.world();
+        if world.chance(4) {
+            return Err(status(StatusCode::SERVICE_UNAVAILABLE));
+        } else if world.chance(12) {
+            world.note("Heat sends metadata with no list".into());
+            world.cached = None;
+            return Ok(());
+        }
+        let listed = world.deployments.iter().filter(|facts| facts.is_listed);
+        world.cached = Some(listed.map(|facts| facts.entry.clone()).collect());
+        world.last_whole_list = Some(world.elapsed);
+        Ok(())
+    }
+
+    /// Cloud-init's empty list is always there.
+    fn lists(&self) -> Arc<Lists> {
+        let from_heat = self.world().cached.clone().map(|list| (Source::Heat, list));
+        Lists::with_transport([(Source::Boot, Vec::new())].into_iter().chain(from_heat).collect())
+            .into()
+    }
+
+    fn awaits(&self, deployment: &Deployment) -> bool {
+        self.world().facts(&deployment.id).is_awaited
+    }
+
+    fn signal(&self, deployment: &Deployment, outcome: &Outcome) -> http::Result<()> {
+        self.step();
+        let mut world = self.world();
+        if world.chance(5) {
+            let retry_after = world.random.bool().then_some(Duration::from_secs(3));
+            return Err(Error { retry_after, ..status(StatusCode::TOO_MANY_REQUESTS) });
+        } else if world.chance(25) {
+            return Err(status(StatusCode::NOT_FOUND));
+        }
+        world.receive(deployment, outcome);
+        if world.chance(8) {
+            // A proxy has sent the request twice.
+            world.receive(deployment, outcome);
+        }
+        let is_reply_lost = world.chance(5);
+        drop(world);
+        self.step();
+        if is_reply_lost { Err(Error::new(Kind::Timeout, "the reply was lost")) } else { Ok(()) }
+    }
+}
