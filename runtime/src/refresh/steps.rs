@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -13,11 +14,12 @@ use super::children::Children;
 use super::completion::{self, Completion};
 use super::snapshot::Snapshot;
 use super::{list, templates};
+use crate::collect::{self, Stamp};
 use crate::deploy::step::Occasion;
 use crate::deploy::{Flow, Logged, Pass, Setup};
 use crate::files;
 use crate::log;
-use crate::merge::Decisions;
+use crate::merge::{self, Decisions};
 use crate::model::document::DEPLOYMENTS;
 use crate::model::{Entry, Raw};
 use crate::paths::Paths;
@@ -75,11 +77,13 @@ pub enum Reply {
 pub struct Steps<'a> {
     setup: &'a Setup,
     pass: Option<Pass<'a>>,
+    /// The list as it was last read, and how its file looked then. A part may rewrite it.
+    list: Option<(Option<Stamp>, Rc<[Entry]>)>,
 }
 
 impl<'a> Steps<'a> {
     pub fn new(setup: &'a Setup) -> Self {
-        Self { setup, pass: None }
+        Self { setup, pass: None, list: None }
     }
 
     pub fn run(&mut self, step: Step) -> Result<Reply> {
@@ -93,7 +97,7 @@ impl<'a> Steps<'a> {
                 Flow::Finished
             }
             Step::Deploy => {
-                let list = list::read(&self.setup.paths)?.unwrap_or_default();
+                let list = self.list()?.unwrap_or_default();
                 self.pass()?.deploy(&list, &mut Logged)
             }
             Step::Answer(ending) => self.answer(ending)?,
@@ -119,8 +123,17 @@ impl<'a> Steps<'a> {
         Ok(Rendered::of(snapshot))
     }
 
+    fn list(&mut self) -> Result<Option<Rc<[Entry]>>> {
+        let stamp = collect::stamp(&self.setup.paths.deployment_list());
+        self.list.take_if(|(known, _)| *known != stamp);
+        if self.list.is_none() {
+            self.list = list::read(&self.setup.paths)?.map(|list| (stamp, list.into()));
+        }
+        Ok(self.list.as_ref().map(|(_, list)| list.clone()))
+    }
+
     fn prune(&mut self, group: &str) -> Result<()> {
-        let Some(list) = list::read(&self.setup.paths)? else { return Ok(()) };
+        let Some(list) = self.list()? else { return Ok(()) };
         let (setup, runner) = (self.setup, &mut self.pass()?.runner);
         let hook = runner.catalog.hook(&group.parse()?)?;
         super::clean_up(setup, runner, hook, &list)
@@ -133,8 +146,14 @@ impl<'a> Steps<'a> {
             templates::adopt_settings(self.setup, &snapshot.metadata);
             Rendered::of(snapshot)
         });
-        let (list, refresh) =
-            (Entry::list(&list), ending.failure.map_or(Ok(()), |cause| Err(anyhow!(cause))));
+        let refresh = ending.failure.map_or(Ok(()), |cause| Err(anyhow!(cause)));
+        self.list = None;
+        // After a refresh that went well, only merged configs are left to be answered.
+        let list = if refresh.is_ok() {
+            merge::candidates(&list).map(|deployment| Entry::from(&deployment)).collect()
+        } else {
+            Entry::list(&list)
+        };
         let pass = self.pass()?;
         if let Err(cause) = &refresh {
             let occasion = if ending.hooks_had_their_turn {
