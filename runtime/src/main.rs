@@ -1,6 +1,7 @@
 fn main() -> std::process::ExitCode {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     keep_to_built_in_name_services();
+    heatshield::confine::map_large_buffers();
     heatshield::cli::main()
 }
 

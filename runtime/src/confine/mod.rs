@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use filesystem::landlock_abi;
 pub use mounts::{can_mount, make_read_only_except};
-pub use raw::{close_inherited, fork_as_sibling, release_memory};
+pub use raw::{close_inherited, fork_as_sibling, map_large_buffers, release_memory};
 
 use crate::policy::User;
 

@@ -26,6 +26,16 @@ pub fn close_inherited() -> io::Result<()> {
     Ok(())
 }
 
+/// Makes each large buffer a mapping of its own, which goes back to the kernel when it is freed.
+/// Otherwise glibc keeps one as large as the metadata for every thread that has ever polled.
+pub fn map_large_buffers() {
+    #[cfg(target_env = "gnu")]
+    for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        // SAFETY: it takes no pointer, and locks the allocator itself.
+        unsafe { libc::mallopt(setting, 1 << 20) };
+    }
+}
+
 /// Hands freed memory back to the kernel, which glibc does not do by itself after a large parse.
 pub fn release_memory() {
     // SAFETY: it takes no pointer, and locks the allocator itself.

@@ -19,9 +19,9 @@ use crate::deploy::step::Occasion;
 use crate::deploy::{Flow, Logged, Pass, Setup};
 use crate::files;
 use crate::log;
-use crate::merge::{self, Decisions};
+use crate::merge::Decisions;
 use crate::model::document::DEPLOYMENTS;
-use crate::model::{Entry, Raw};
+use crate::model::{Deployment, Entry, Raw};
 use crate::paths::Paths;
 use crate::render::Tree;
 
@@ -51,14 +51,16 @@ pub struct Ending {
 /// What the answers need of the metadata that the templates were rendered from.
 #[derive(Deserialize, Serialize)]
 pub struct Rendered {
-    list: Raw,
+    /// The listed deployments that may be merged. A copy, so that the rest of the text can go.
+    merged: Raw,
     decisions: Decisions,
     completion: Completion,
 }
 
 impl Rendered {
     fn of(Snapshot { metadata, decisions, .. }: Snapshot) -> Self {
-        Self { list: list_in(&metadata), decisions, completion: Completion::of(&metadata) }
+        let merged = Raw::list(list_in(&metadata).items().filter(Deployment::may_be_merged));
+        Self { merged, decisions, completion: Completion::of(&metadata) }
     }
 }
 
@@ -140,22 +142,23 @@ impl<'a> Steps<'a> {
     }
 
     fn answer(&mut self, ending: Ending) -> Result<Flow> {
-        let Rendered { list, decisions, completion } = ending.rendered.unwrap_or_else(|| {
+        let mut salvaged = None;
+        let Rendered { merged, decisions, completion } = ending.rendered.unwrap_or_else(|| {
             // Otherwise a first boot that fails would never learn where to poll, and nobody would hear.
             let snapshot = Snapshot::salvage(self.setup);
             templates::adopt_settings(self.setup, &snapshot.metadata);
+            salvaged = Some(Entry::list(&list_in(&snapshot.metadata)).into());
             Rendered::of(snapshot)
         });
         let refresh = ending.failure.map_or(Ok(()), |cause| Err(anyhow!(cause)));
-        self.list = None;
-        // After a refresh that went well, only merged configs are left to be answered.
-        let list = if refresh.is_ok() {
-            merge::candidates(&list).map(|deployment| Entry::from(&deployment)).collect()
-        } else {
-            Entry::list(&list)
-        };
+        // Only a refresh that failed leaves hooks to be answered, even if it spoilt the list's file.
+        let list = refresh.is_err().then(|| {
+            let setup = self.setup;
+            let collected = || Entry::list(&list_in(&Snapshot::salvage(setup).metadata)).into();
+            salvaged.or_else(|| self.list().ok().flatten()).unwrap_or_else(collected)
+        });
         let pass = self.pass()?;
-        if let Err(cause) = &refresh {
+        if let (Err(cause), Some(list)) = (&refresh, list) {
             let occasion = if ending.hooks_had_their_turn {
                 Occasion::RefreshFailedLate
             } else {
@@ -163,7 +166,7 @@ impl<'a> Steps<'a> {
             };
             pass.answer_failure(&list, occasion, cause, &mut Logged);
         }
-        let flow = pass.answer_merged(&list, &decisions, &refresh, &mut Logged);
+        let flow = pass.answer_merged(&Entry::list(&merged), &decisions, &refresh, &mut Logged);
         if refresh.is_ok() {
             completion::announce(self.setup, completion)?;
         }

@@ -185,7 +185,10 @@ fn a_host_script_finishes_by_default_but_one_queued_behind_it_never_starts() {
 fn an_outage_an_empty_reply_or_a_lost_cache_withdraws_nothing() {
     let (node, heat) = node_running("host", "on_withdraw = 'cancel'");
     node.write("var/lib/heat-cfntools/cfn-init-data", r#"{"deployments": []}"#);
-    node.write("etc/os-collect-config.conf.d/boot.conf", "[DEFAULT]\ncollectors = heat_local\ncollectors = request");
+    node.write(
+        "etc/os-collect-config.conf.d/boot.conf",
+        "[DEFAULT]\ncollectors = heat_local\ncollectors = request",
+    );
     let (running, queued) = (gated(&node), script("true"));
     heat.list(&[&running, &queued]);
     let _agent = node.agent();

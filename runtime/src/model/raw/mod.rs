@@ -55,6 +55,14 @@ impl Raw {
         Self::trusted(text + "}")
     }
 
+    pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
+        let mut text = String::from("[");
+        for item in items {
+            text.extend([if text.len() > 1 { "," } else { "" }, item.as_str()]);
+        }
+        Self::trusted(text + "]")
+    }
+
     pub fn as_str(&self) -> &str {
         &self.source[self.range.clone()]
     }
