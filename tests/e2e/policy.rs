@@ -68,11 +68,22 @@ fn what_editors_leave_in_policy_d_is_ignored() {
 }
 
 #[test]
-fn a_policy_d_that_anyone_can_write_is_refused() {
+fn a_directory_of_policy_that_anyone_can_write_is_refused() {
+    for dir in [POLICY_D, "etc/heatshield"] {
+        let node = Node::with_policy(HOST_SCRIPTS);
+        node.write(&format!("{POLICY_D}/a.toml"), "");
+        fs::set_permissions(node.path(dir), Permissions::from_mode(0o777)).unwrap();
+        assert_contains(Ran::of(&mut node.apply_command(&script("true"))).stderr, "chmod go-w");
+    }
+}
+
+#[test]
+fn a_policy_d_that_leads_nowhere_is_not_taken_for_an_empty_one() {
     let node = Node::with_policy(HOST_SCRIPTS);
-    node.write(&format!("{POLICY_D}/a.toml"), "");
-    fs::set_permissions(node.path(POLICY_D), Permissions::from_mode(0o777)).unwrap();
-    assert_contains(Ran::of(&mut node.apply_command(&script("true"))).stderr, "chmod go-w");
+    std::os::unix::fs::symlink("unmounted", node.path(POLICY_D)).unwrap();
+    let refused = Ran::of(&mut node.apply_command(&script("true")));
+    assert_eq!((refused.code, node.run(&["policy", "check"]).code), (2, 1));
+    assert_contains(refused.stderr, "policy.d");
 }
 
 #[test]

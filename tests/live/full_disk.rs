@@ -134,3 +134,25 @@ fn the_limit_on_disk_holds_on_an_overlay_of_two_file_systems() {
     let ran = Ran::of(node.program("unshare").args(["--mount", "sh", "-ec", &lines]));
     ran.applied()[0].failed_with("disk = \"8MiB\"");
 }
+
+#[test]
+fn the_agent_does_not_call_a_result_lost_while_the_pass_still_has_it() {
+    let node = Node::with_own_cache();
+    node.policy(HOST_SCRIPTS);
+    let heat = MockHeat::serving(&node);
+    let (mut attempts, taken) = (0, node.path("taken"));
+    let signals = Listener::answering(move |_| {
+        attempts += 1;
+        if attempts < 5 {
+            return Answer::status(503);
+        }
+        std::fs::write(&taken, "").unwrap();
+        Answer::status(200)
+    });
+    let filling = script(&format!("cat /dev/zero > {} 2> /dev/null; true", node.at("var/filler")));
+    heat.serve(json!({"deployments": [filling.signalling(&signals)]}).to_string());
+    let lines = format!("{BINARY} agent & until [ -e taken ]; do sleep 0.1; done; kill $!; wait");
+    on_small_disk(&node, &lines);
+    let statuses = signals.signals().into_iter().map(|one| one["deploy_status_code"].clone());
+    assert_eq!(Vec::from_iter(statuses), [0; 5]);
+}

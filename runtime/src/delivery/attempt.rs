@@ -1,8 +1,9 @@
 //! One attempt to get one result to Heat, and what the journal makes of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::listing::lock;
 use super::{Clock, Heat, Listing};
 use crate::http::{self, Kind};
 use crate::journal::{Claim, Journal, Marker, State};
@@ -19,10 +20,17 @@ const LOST: &str = "the deployment's own result could not be stored, or has been
 pub struct Pending {
     pub entry: Entry,
     /// The result itself, if the journal could not take it.
-    pub unstored: Option<Arc<Outcome>>,
+    pub unstored: Option<Arc<Unstored>>,
     pub origin: Origin,
     /// The first server that it goes to.
     pub(super) server: Option<url::Origin>,
+}
+
+/// A result that only this process has. The claim stays with it, since another process would take
+/// the result for lost, and tell Heat so.
+pub struct Unstored {
+    pub outcome: Outcome,
+    claim: Mutex<Claim>,
 }
 
 /// How a result came to be sent, which decides how much is checked first.
@@ -70,19 +78,29 @@ impl Pending {
         Self { entry: deployment.into(), unstored: None, origin, server }
     }
 
-    pub fn with_unstored(self, outcome: Outcome) -> Self {
-        Self { unstored: Some(outcome.into()), ..self }
+    pub fn with_unstored(self, outcome: Outcome, claim: Claim) -> Self {
+        Self { unstored: Some(Unstored { outcome, claim: claim.into() }.into()), ..self }
     }
 }
 
 impl Attempt {
     pub fn make(&self, pending: &Pending) -> Verdict {
-        let (id, deployment) = (&pending.entry.id, pending.entry.open());
-        // Someone may have begun to run it again, and would hold the claim for as long as that takes.
-        if self.journal.state(id) == State::Running {
-            return Verdict::later("it is running again".into());
+        let id = &pending.entry.id;
+        if let Some(unstored) = &pending.unstored {
+            return self.make_with(&lock(&unstored.claim), pending);
         }
-        let claim = self.journal.claim(id);
+        match self.journal.try_claim(id) {
+            Some(claim) => self.make_with(&claim, pending),
+            // With a stored result, the claim is held only for another process's attempt.
+            None if matches!(self.journal.result(id), Ok(Some(_))) => {
+                self.make_with(&self.journal.claim(id), pending)
+            }
+            None => Verdict::later("another process is running it or has its result".into()),
+        }
+    }
+
+    fn make_with(&self, claim: &Claim, pending: &Pending) -> Verdict {
+        let deployment = pending.entry.open();
         let verdict = match (claim.state(), &pending.unstored) {
             (State::Unknown(cause), _) => return Verdict::later(cause),
             (State::Unsent(marker), _) => match self.held_back(&marker, pending.origin) {
@@ -97,7 +115,7 @@ impl Attempt {
             // Another process has sent it meanwhile.
             _ => return Verdict::Delivered,
         };
-        self.record(&claim, pending, &deployment, &verdict);
+        self.record(claim, pending, &deployment, &verdict);
         verdict
     }
 
@@ -119,12 +137,11 @@ impl Attempt {
         if !self.heat.awaits(deployment) {
             return Verdict::Delivered;
         }
-        let stored = || self.journal.result(&deployment.id);
-        let outcome =
-            match pending.unstored.as_deref().cloned().map_or_else(stored, |own| Ok(Some(own))) {
-                Ok(outcome) => outcome.unwrap_or_else(|| Outcome::failure(deployment, LOST)),
-                Err(error) => return Verdict::later(format!("{error:#}")),
-            };
+        let own = pending.unstored.as_ref().map(|own| Ok(Some(own.outcome.clone())));
+        let outcome = match own.unwrap_or_else(|| self.journal.result(&deployment.id)) {
+            Ok(outcome) => outcome.unwrap_or_else(|| Outcome::failure(deployment, LOST)),
+            Err(error) => return Verdict::later(format!("{error:#}")),
+        };
         let listing = self.listing.as_ref();
         match listing.map(|listing| listing.wants_result(&deployment.id, pending.origin)) {
             None | Some(Ok(true)) => self.heat.signal(deployment, &outcome).into(),
@@ -146,7 +163,7 @@ impl Attempt {
         };
         match verdict {
             Verdict::Delivered => {
-                let _ = match unstored.map(|outcome| outcome.failure_reason(deployment)) {
+                let _ = match unstored.map(|own| own.outcome.failure_reason(deployment)) {
                     None => claim.settle(),
                     Some(None) => claim.settle_unstored_success(),
                     // With no trace of a result, `status` would call the deployment complete.

@@ -17,7 +17,7 @@ use crate::model::{DeploymentId, Entry};
 const CURRENT: Duration = Duration::from_secs(1);
 /// If Heat does not answer, what this process has just done goes by a list this young.
 const RECENT: Duration = Duration::from_secs(60);
-/// After Heat has failed to answer, deployments start for this long without waiting for it again.
+/// After a poll has timed out, deployments start for this long without waiting for it again.
 const OUTAGE: Duration = Duration::from_secs(30);
 
 /// The lists of deployments in the collected metadata.
@@ -106,8 +106,11 @@ impl Listing {
 
     /// Like [`is_withdrawn`](Self::is_withdrawn), asking Heat only if the list is older than `age`.
     pub fn is_withdrawn_as_of(&self, id: &DeploymentId, age: Duration) -> bool {
-        let failed = self.polls().failed;
-        if failed.is_none_or(|(time, _)| self.clock.now() - time > OUTAGE) {
+        let may_ask_again = |(time, error): (Instant, Error)| {
+            self.clock.now() - time
+                > if error.kind == Kind::Timeout { OUTAGE.max(age) } else { age }
+        };
+        if self.polls().failed.is_none_or(may_ask_again) {
             let _ = self.refresh(age);
         }
         self.heat.lists().contains(id) == Some(false)

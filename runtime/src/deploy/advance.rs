@@ -236,12 +236,15 @@ impl<H: Host> Advance<'_, H> {
             stored = stored.and_then(|stored| claim.flush().map(|()| stored));
         }
         let pending = match stored {
-            Ok(Stored::Whole) => pending,
-            Ok(Stored::OnlyThatItEnded) => pending.with_unstored(outcome.clone()),
+            Ok(Stored::Whole) => {
+                drop(claim);
+                pending
+            }
+            Ok(Stored::OnlyThatItEnded) => pending.with_unstored(outcome.clone(), claim),
             // The journal knows that the hook has begun, and with this policy that is enough.
             Err(error) if ran == Ran::Yes && !self.would_run_again(&claim) => {
                 tracing::warn!("sending a result that could not be stored: {error:#}");
-                pending.with_unstored(outcome.clone())
+                pending.with_unstored(outcome.clone(), claim)
             }
             // If Heat were told now, the deployment could still run afterwards.
             Err(error) => {
@@ -251,7 +254,6 @@ impl<H: Host> Advance<'_, H> {
                 return self.suspend(&why);
             }
         };
-        drop(claim);
         self.host.deliver(pending);
         self.host.report(Report::of(deployment, outcome, message));
         Flow::Finished

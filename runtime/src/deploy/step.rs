@@ -89,7 +89,7 @@ pub fn next_step(facts: &Facts<'_>) -> Step {
         (Occasion::RefreshEnded, _) => Step::Nothing(Why::NotNow),
         (_, OnInterrupt::Fail) if was_interrupted => Step::Answer(Answer::Interrupted),
         (_, OnInterrupt::Ignore) if was_interrupted => Step::LeaveUnanswered,
-        // Heat lists a NO_SIGNAL deployment only briefly, so its absence means nothing.
+        // Heat does not wait for NO_SIGNAL, so it may have moved on from one that is still wanted.
         (Occasion::Turn, _) if facts.is_withdrawn && is_awaited => Step::Nothing(Why::Withdrawn),
         (Occasion::Turn, _) => Step::Run { reboots },
         (Occasion::RefreshFailedEarly, _) if is_awaited => Step::Answer(Answer::RefreshFailed),

@@ -197,7 +197,10 @@ impl Journal {
             if self.slot(id)?.is_some() {
                 return Ok(None);
             }
-            self.disk.read(&path).map(|bytes| serde_json::from_slice(&bytes).ok())
+            match self.disk.read(&path) {
+                Err(error) if error.kind() == io::ErrorKind::IsADirectory => Ok(None),
+                bytes => Ok::<_, io::Error>(serde_json::from_slice(&bytes?).ok()),
+            }
         };
         read().with_context(|| format!("failed to read {}", path.display()))
     }

@@ -17,6 +17,8 @@ use crate::model::DeploymentId;
 const SLOT_SIZE: usize = 256;
 /// When these are taken, further deployments wait unanswered for room.
 const SLOTS: usize = 64;
+const NO_FILE: [ErrorKind; 3] =
+    [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::IsADirectory];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Slot {
@@ -28,7 +30,11 @@ impl Journal {
     /// Makes the reserve while there is room, and moves what it holds into the journal's files.
     pub fn restock_reserve(&self) {
         let [durable, _] = &self.reserves;
-        if self.disk.read(durable).map_or(true, |bytes| bytes.len() < SLOT_SIZE * SLOTS) {
+        let found = self.disk.read(durable);
+        if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::IsADirectory) {
+            let _ = self.disk.remove(durable);
+        }
+        if found.map_or(true, |bytes| bytes.len() < SLOT_SIZE * SLOTS) {
             let _ = self.change_reserve(durable, |_| Ok(()));
         }
         for claim in self.reserved().iter().filter_map(|id| self.try_claim(id)) {
@@ -83,11 +89,7 @@ impl Journal {
 
     fn slots_in(&self, file: &Path) -> io::Result<Vec<(DeploymentId, Slot)>> {
         match self.disk.read(file) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                Ok(Vec::new())
-            }
+            Err(error) if NO_FILE.contains(&error.kind()) => Ok(Vec::new()),
             bytes => Ok(bytes?.chunks(SLOT_SIZE).filter_map(parse).collect()),
         }
     }

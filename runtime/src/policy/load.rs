@@ -35,9 +35,12 @@ impl Policy {
         // The caller chose these two, and so trusts their owners.
         let chosen = [Some(paths.root()), paths.named_policy()].into_iter().flatten();
         let owners: Vec<u32> = chosen.flat_map(Path::metadata).map(|found| found.uid()).collect();
-        if paths.policy_dir().exists() {
-            // Whoever can write the directory can remove a file that restricts a group.
-            trust::open(&paths.policy_dir(), Writers::Operator(&owners))?;
+        // Whoever can write a directory can remove a file that restricts a group. A named policy
+        // must exist, so its own directory does not matter.
+        let parent = paths.policy().parent().map(PathBuf::from);
+        let dirs = [parent.filter(|_| paths.named_policy().is_none()), Some(paths.policy_dir())];
+        for dir in dirs.iter().flatten().filter(|dir| !is_absent(dir)) {
+            trust::open(dir, Writers::Operator(&owners))?;
         }
         let mut merged = Merged::default();
         for file in Self::files(paths)? {
@@ -54,10 +57,7 @@ impl Policy {
             // Emacs's lock files start with `.#`, and macOS's copies of attributes with `._`.
             name.ends_with(".toml") && !name.starts_with(".#") && !name.starts_with("._")
         });
-        // A link that leads nowhere is an error, or its restrictions would silently be gone.
-        let found = paths.policy().symlink_metadata();
-        let is_absent = found.is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        if paths.named_policy().is_some() || !is_absent {
+        if paths.named_policy().is_some() || !is_absent(&paths.policy()) {
             files.insert(0, paths.policy());
         }
         Ok(files)
@@ -72,6 +72,11 @@ impl Policy {
         }
         merged.finish(file.into())
     }
+}
+
+/// A link that leads nowhere is not absent but an error, or its restrictions would silently be gone.
+fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
 /// The files that have been read so far.

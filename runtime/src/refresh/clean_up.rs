@@ -3,36 +3,23 @@
 //! The hook is given the deployments that it must keep, and removes whatever else it has made. So a
 //! list that is short for any reason but a withdrawal would destroy live services.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use super::origins::Origins;
 use crate::catalog::Hook;
 use crate::collect::{self, Source};
 use crate::delivery::Lists;
 use crate::deploy::{Runner, Setup};
-use crate::files;
 use crate::model::{Deployment, DeploymentId, Entry, Group, Kind};
-use crate::paths::Paths;
 use crate::render::metadata;
 
 const DOUBT: &str = "nothing is removed without a fresh, whole list from Heat";
-
-/// Who listed a deployment, for those that Heat did not. Only the same source can withdraw it.
-#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum ListedBy {
-    /// `heatshield apply`, which has no way to withdraw anything.
-    Hand,
-    Local,
-}
-
-/// The content of `/var/lib/heatshield/listed-by.json`, by id.
-#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-struct Origins(BTreeMap<String, ListedBy>);
 
 /// `in_hand` is the list that this refresh is deploying.
 pub fn clean_up(
@@ -41,42 +28,53 @@ pub fn clean_up(
     hook: Rc<Hook>,
     in_hand: &[Entry],
 ) -> Result<()> {
-    let group = &hook.grant.group.clone();
-    let listing = setup.withdrawals();
-    let collected = match listing {
-        Some(listing) => listing.lists(),
-        None => {
-            Lists::without_transport(collect::lists(&metadata::current_files(&setup.paths)?)).into()
+    let (group, files) = (&hook.grant.group.clone(), metadata::current_files(&setup.paths)?);
+    let lists = fresh_lists(setup, &files);
+    // A local deployment runs even while Heat is down, so its source is noted in any case.
+    let origins = Origins::update(setup, |origins| {
+        for file in files.iter().filter(|file| Source::of(file) == Some(Source::Local)) {
+            if let Some(list) = collect::entries(std::slice::from_ref(file)) {
+                origins.note_local(file.clone(), &list, |entry| may_be_of(entry, group));
+            }
         }
-    };
-    let origins = Origins::update(&setup.paths, |origins| origins.note(&collected, group))?;
-    let lists = match listing {
-        Some(listing) => listing.fresh_lists().context(DOUBT)?,
-        // With no agent behind it, the list in hand is the caller's word, unless it is the first boot's.
-        None if collected.is_whole()
-            || collect::entries(&metadata::current_files(&setup.paths)?).is_none() =>
-        {
-            collected
+        let all = lists.iter().flat_map(|lists| &lists.all);
+        for (_, list) in all.filter(|(source, _)| *source == Source::Heat) {
+            origins.note_heat(setup, list);
         }
-        None => bail!(DOUBT),
-    };
+    })?;
+    let lists = lists?;
     setup.check_policy()?;
 
-    let others =
-        origins.0.iter().filter(|(_, by)| **by == ListedBy::Hand || !lists.has(Source::Local));
-    let others = others.filter_map(|(id, _)| id.parse().ok());
-    let others = others.map(|id| name_only(&setup.journal.record(&id)));
+    let others = origins.ids().map(|id| name_only(&setup.journal.record(&id), group));
     let listed = lists.all.iter().flat_map(|(_, list)| list);
     let listed =
         in_hand.iter().chain(listed).filter(|entry| may_be_of(entry, group)).map(|entry| {
             let deployment = entry.open();
             // A refusal is no withdrawal, but the hook must not act on what was refused either.
             let is_taken = matches!(entry.kind, Kind::Hook(_)) && runner.admit(&deployment).is_ok();
-            if is_taken { deployment } else { name_only(&deployment) }
+            if is_taken { deployment } else { name_only(&deployment, group) }
         });
     let mut seen: HashSet<DeploymentId> = HashSet::new();
     let kept = Vec::from_iter(listed.chain(others).filter(|one| seen.insert(one.id.clone())));
     runner.prune(hook, &kept)
+}
+
+/// An error if the lists are in doubt.
+fn fresh_lists(setup: &Setup, files: &[PathBuf]) -> Result<Arc<Lists>> {
+    if let Some(listing) = setup.withdrawals() {
+        return listing.fresh_lists().context(DOUBT);
+    }
+    let found = collect::lists(files);
+    if setup.settings().is_some_and(collect::has_transport) {
+        // A collector names the files that it has just fetched. The cache alone may be of any age.
+        let lists = Lists::with_transport(found);
+        ensure!(lists.is_whole() && std::env::var_os("OS_CONFIG_FILES").is_some(), DOUBT);
+        return Ok(lists.into());
+    }
+    // With no Heat to ask, the list in hand is the caller's word, unless it is the first boot's.
+    let (is_callers, lists) = (found.is_empty(), Lists::without_transport(found));
+    ensure!(is_callers || lists.is_whole(), DOUBT);
+    Ok(lists.into())
 }
 
 /// Notes that these deployments came by hand, before any of them runs.
@@ -84,51 +82,22 @@ pub fn note_applied(setup: &Setup, runner: &mut Runner<'_>, list: &[Entry]) -> R
     let groups = runner.pruning_groups();
     let cleaned_up =
         |entry: &&Entry| matches!(&entry.kind, Kind::Hook(group) if groups.contains(group));
-    let applied =
-        list.iter().filter(cleaned_up).map(|entry| (entry.id.to_string(), ListedBy::Hand));
-    Origins::update(&setup.paths, |origins| origins.0.extend(applied)).map(drop)
+    Origins::update(setup, |origins| origins.note_by_hand(list.iter().filter(cleaned_up))).map(drop)
 }
 
-/// The group of a malformed deployment is not to be relied on.
 fn may_be_of(entry: &Entry, group: &Group) -> bool {
-    matches!(&entry.kind, Kind::Malformed(_)) || entry.kind == Kind::Hook(group.clone())
+    match &entry.kind {
+        Kind::Hook(own) => own == group,
+        Kind::Merged => false,
+        // The group of a malformed deployment is not to be relied on.
+        Kind::Malformed(_) => true,
+        // A component with no config for this action still has what an earlier action made.
+        Kind::NothingToDo => entry.open().action() != "DELETE",
+    }
 }
 
 /// A deployment with no config and no inputs, which only tells the hook what to leave alone.
-fn name_only(deployment: &Deployment) -> Deployment {
-    let document =
-        json!({"id": deployment.id, "name": deployment.name(), "group": deployment.group()});
+fn name_only(deployment: &Deployment, group: &Group) -> Deployment {
+    let document = json!({"id": deployment.id, "name": deployment.name(), "group": group});
     Deployment { document, id: deployment.id.clone(), kind: deployment.kind.clone() }
-}
-
-impl Origins {
-    fn update(paths: &Paths, change: impl FnOnce(&mut Self)) -> Result<Self> {
-        let file = paths.state("listed-by.json");
-        let mut old = Self::default();
-        if file.exists() {
-            let read = serde_json::from_str(&files::read_text(&file)?);
-            old = read.with_context(|| format!("{} is damaged; remove it", file.display()))?;
-        }
-        let mut new = old.clone();
-        change(&mut new);
-        if new != old {
-            files::create_dir(&paths.state(""), 0o755)?;
-            files::write(&file, serde_json::to_vec(&new)?, 0o600)?;
-        }
-        Ok(new)
-    }
-
-    fn note(&mut self, lists: &Lists, group: &Group) {
-        let from = |wanted: Source| lists.all.iter().filter(move |(source, _)| *source == wanted);
-        if lists.has(Source::Local) {
-            let local = from(Source::Local).flat_map(|(_, list)| list);
-            let still_local: HashSet<&str> = local.clone().map(|entry| entry.id.as_str()).collect();
-            self.0.retain(|id, by| *by != ListedBy::Local || still_local.contains(id.as_str()));
-            let own = local.filter(|entry| may_be_of(entry, group));
-            self.0.extend(own.map(|entry| (entry.id.to_string(), ListedBy::Local)));
-        }
-        for entry in from(Source::Heat).flat_map(|(_, list)| list) {
-            self.0.remove(entry.id.as_str());
-        }
-    }
 }

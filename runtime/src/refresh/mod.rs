@@ -6,6 +6,7 @@ mod completion;
 mod entry;
 mod environment;
 pub mod list;
+mod origins;
 mod parts;
 mod snapshot;
 pub mod steps;

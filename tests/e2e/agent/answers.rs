@@ -195,3 +195,47 @@ fn a_refusal_that_the_hook_got_over_is_not_blamed_for_its_tools_failure() {
     assert_contains(audit["unrecorded"].to_string(), "the kernel's refusals");
     assert_contains(node.run(&["status", &manifest.id()]).ok(), "are not recorded");
 }
+
+#[test]
+fn a_directory_in_place_of_the_reserve_or_of_a_result_keeps_no_answer_from_heat() {
+    let (node, heat) = node_and_heat();
+    node.write("var/lib/heatshield/reserve/inside", "");
+    let listed = script("true");
+    heat.list(&[&listed]);
+    heat.answer_signals_with(503);
+    node.agent_once();
+    assert!(node.path("var/lib/heatshield/reserve").is_file());
+
+    let result = node.path(&format!("var/lib/heat-config/deployed/{}.notify.json", listed.id()));
+    std::fs::remove_file(&result).and_then(|()| std::fs::create_dir(&result)).unwrap();
+    heat.answer_signals_with(200);
+    node.agent_once();
+    assert_contains(stderr_of(heat.signals_for(&listed).pop().unwrap()), "has been damaged");
+}
+
+#[test]
+fn apply_fails_for_as_long_as_heat_lacks_a_result() {
+    let (node, heat) =
+        (Node::with_policy(HOST_SCRIPTS), Listener::answering(|_| Answer::status(404)));
+    let mut apply = node.apply_command(&script("true").signalling(&heat));
+    for _ in 0..2 {
+        let ran = Ran::of(&mut apply);
+        assert_eq!(
+            (ran.code, ran.stderr.matches("Heat has not taken the result of").count()),
+            (1, 1)
+        );
+    }
+}
+
+#[test]
+fn a_status_fails_only_if_heat_would_read_it_so() {
+    use heatshield::model::{Deployment, Outcome};
+    let deployment = Deployment::new(json!({"id": "a"}));
+    let fails = |status: &Value| {
+        let outcome: Outcome =
+            serde_json::from_value(json!({"deploy_status_code": status})).unwrap();
+        outcome.failure_reason(&deployment).is_some()
+    };
+    assert!(!json!([0, 0.0, "0", "", null, false, [], {}]).as_array().unwrap().iter().any(fails));
+    assert!(json!([1, -1, "00", "0.0", true, [0]]).as_array().unwrap().iter().all(fails));
+}

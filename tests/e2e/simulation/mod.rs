@@ -47,6 +47,7 @@ fn add_deployment(shared: &Shared) {
         is_running: false,
         was_cancelled: false,
         was_unstored: false,
+        is_held: false,
         answers: Vec::new(),
     });
 }
@@ -126,6 +127,7 @@ fn check_after_recovery(shared: &Shared, journal: &Journal) {
     (world.files.condition, world.heat_is_reliable) = (Condition::Healthy, true);
     drop(world);
     Process::new(shared, journal).pass(Occasion::Turn);
+    Process::new(shared, journal).resend(Origin::LeftOver);
     Process::new(shared, journal).resend(Origin::Retry);
 
     let deployments = std::mem::take(&mut shared.world().deployments);

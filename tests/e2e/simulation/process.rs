@@ -9,7 +9,7 @@ use heatshield::delivery::{Attempt, Clock, Listing, Origin, Pending, Queue};
 use heatshield::deploy::advance::{Advance, Flow, Host};
 use heatshield::deploy::step::Occasion;
 use heatshield::deploy::{Cancelling, Execution, Report};
-use heatshield::journal::{Audit, Claim, Journal, State};
+use heatshield::journal::{Audit, Claim, Journal, Marker, State};
 use heatshield::model::{Deployment, DeploymentId, Entry, Outcome};
 use heatshield::policy::OnInterrupt;
 use heatshield::run::Cancellation;
@@ -22,6 +22,8 @@ pub struct Process<'a> {
     journal: &'a Journal,
     listing: Arc<Listing>,
     queue: Queue,
+    /// The deployments whose results only this process has had.
+    unstored: Vec<DeploymentId>,
     was_told_to_stop: bool,
 }
 
@@ -33,6 +35,7 @@ impl<'a> Process<'a> {
             journal,
             listing: listing.into(),
             queue: Queue::default(),
+            unstored: Vec::new(),
             was_told_to_stop: false,
         }
     }
@@ -66,7 +69,9 @@ impl<'a> Process<'a> {
 
     pub fn resend(&mut self, origin: Origin) {
         for id in self.journal.unfinished() {
-            if matches!(self.journal.state(&id), State::Unsent(_)) {
+            // A person retries only what the agent has given up on.
+            let is_due = |marker: Marker| marker.undeliverable == (origin == Origin::Retry);
+            if matches!(self.journal.state(&id), State::Unsent(marker) if is_due(marker.clone())) {
                 let deployment = self.shared.world().facts(&id).entry.open();
                 self.deliver(Pending::new(&deployment, origin));
             }
@@ -108,7 +113,11 @@ impl<'a> Process<'a> {
         while !self.queue.is_over(began, patience) {
             match self.queue.take(shared.now()) {
                 Ok(pending) => {
-                    self.queue.finish(&pending.entry.id, attempt.make(&pending), shared.now())
+                    let id = &pending.entry.id;
+                    self.queue.finish(id, attempt.make(&pending), shared.now());
+                    if pending.unstored.is_some() && !self.queue.holds(id) {
+                        shared.world().facts(id).is_held = false;
+                    }
                 }
                 Err(due) => self.sleep(due.unwrap() - shared.now()),
             }
@@ -129,13 +138,17 @@ impl<'a> Process<'a> {
             {
                 self.cancel(&other);
             }
+            if self.shared.roll(3) == 0 {
+                Process::new(self.shared, self.journal).resend(Origin::LeftOver);
+            }
         }
     }
 
     fn begin_script(&self, id: &DeploymentId) {
         let mut world = self.shared.world();
         world.note(format!("{id} starts"));
-        let (is_withdrawn, disk_has_failed) = (world.is_known_withdrawn(id), world.disk_has_failed);
+        let (is_withdrawn, disk_has_failed) =
+            (world.could_know_withdrawn(id), world.disk_has_failed);
         let facts = world.facts(id);
         assert!(!is_withdrawn || !facts.is_awaited, "{id} started after it was withdrawn");
         assert!(facts.answers.is_empty(), "{id} started after Heat had its answer");
@@ -144,6 +157,13 @@ impl<'a> Process<'a> {
         let may_rerun = facts.on_interrupt == OnInterrupt::Rerun;
         assert!(facts.starts < facts.allowed_starts || may_rerun, "{id} ran twice");
         (facts.starts, facts.is_running) = (facts.starts + 1, true);
+    }
+}
+
+impl Drop for Process<'_> {
+    fn drop(&mut self) {
+        let mut world = self.shared.world();
+        self.unstored.iter().for_each(|id| world.facts(id).is_held = false);
     }
 }
 
@@ -232,7 +252,12 @@ impl Host for Process<'_> {
     fn audit(&mut self, _: &DeploymentId, _: &Audit) {}
 
     fn deliver(&mut self, pending: Pending) {
-        self.shared.world().facts(&pending.entry.id).was_unstored |= pending.unstored.is_some();
+        if let Some(own) = &pending.unstored {
+            let mut world = self.shared.world();
+            self.unstored.push(pending.entry.id.clone());
+            let facts = world.facts(&pending.entry.id);
+            (facts.was_unstored, facts.is_held) = (true, own.outcome.status() == Some(0));
+        }
         self.queue.push(pending, self.shared.now());
     }
 

@@ -30,6 +30,8 @@ pub struct Facts {
     pub was_cancelled: bool,
     /// Whether a process has had a result for it that the disk would not take.
     pub was_unstored: bool,
+    /// Whether a live process has its success in memory, and is still trying to send that.
+    pub is_held: bool,
     /// Every result that has reached Heat. The first one is the one that counts.
     pub answers: Vec<Outcome>,
 }
@@ -42,6 +44,7 @@ pub struct World {
     /// The list in the metadata cache, which is `None` if that is lost or holds no list.
     pub cached: Option<Vec<Entry>>,
     pub last_whole_list: Option<Duration>,
+    pub last_failed_poll: Option<Duration>,
     pub heat_is_reliable: bool,
     /// Whether the disk has ever been anything but healthy.
     pub disk_has_failed: bool,
@@ -68,6 +71,15 @@ impl World {
         self.cached.as_ref().is_some_and(|list| list.iter().all(|entry| entry.id != *id))
     }
 
+    /// Whether Heat withdrew it over a second ago, and would have said so if it had been asked.
+    pub fn could_know_withdrawn(&mut self, id: &DeploymentId) -> bool {
+        let now = self.elapsed;
+        let is_old = |time: Duration| now - time > Duration::from_secs(1);
+        let heat_answers = self.cached.is_some() && self.last_failed_poll.is_none_or(is_old);
+        self.is_known_withdrawn(id)
+            || heat_answers && self.facts(id).withdrawn_at.is_some_and(is_old)
+    }
+
     fn chance(&mut self, one_in: u8) -> bool {
         !self.heat_is_reliable && self.random.u8(..one_in) == 0
     }
@@ -87,6 +99,7 @@ impl World {
         assert!(!is_long_gone, "a result was sent for {id}, which was replaced long ago");
         let is_success = outcome.failure_reason(deployment).is_none();
         assert!(!is_success || facts.was_applied, "{id} succeeded without being applied");
+        assert!(is_success || !facts.is_held, "{id} failed while its success was at hand");
         let denies = ["did not run", "not started", "refuses"].iter().any(|one| text.contains(one));
         assert!(
             !denies || text.contains("a part of its work") || facts.starts == 0,
@@ -111,6 +124,7 @@ impl Shared {
             deployments: Vec::new(),
             cached: None,
             last_whole_list: None,
+            last_failed_poll: None,
             heat_is_reliable: false,
             disk_has_failed: false,
             steps_left: None,
@@ -164,6 +178,7 @@ impl Heat for Shared {
         self.step();
         let mut world = self.world();
         if world.chance(4) {
+            world.last_failed_poll = Some(world.elapsed);
             return Err(status(StatusCode::SERVICE_UNAVAILABLE));
         } else if world.chance(12) {
             world.note("Heat sends metadata with no list".into());

@@ -30,6 +30,12 @@ fn removes(host: &Host) -> bool {
     host.calls().contains(&"docker rm -f c1".into())
 }
 
+fn a_refresh_by_hand_removes(host: &Host) -> bool {
+    let mut refresh = host.command(&[]);
+    host.run(std::os::unix::process::CommandExt::arg0(&mut refresh, "os-refresh-config")).ok();
+    host.calls().contains(&"docker rm -f c1".into())
+}
+
 /// Makes the next round refresh, whatever Heat says.
 fn change_something(host: &Host) {
     host.write(
@@ -51,9 +57,41 @@ fn a_lost_cache_in_an_outage_removes_nothing() {
     heat.answer_polls_with(503);
     assert!(!removes(&host));
     // Nor does a refresh that is started by hand on what the agent has collected.
-    let mut refresh = host.command(&[]);
-    host.run(std::os::unix::process::CommandExt::arg0(&mut refresh, "os-refresh-config")).ok();
-    assert!(!host.calls().contains(&"docker rm -f c1".into()));
+    assert!(!a_refresh_by_hand_removes(&host));
+    host.write("var/lib/os-collect-config/local-data/own", r#"{"deployments": []}"#);
+    assert!(!removes(&host) && !a_refresh_by_hand_removes(&host));
+    assert_a_fresh_list_removes(&host, &heat);
+}
+
+#[test]
+fn a_refresh_by_hand_does_not_go_by_an_old_cache() {
+    let (host, heat, _) = server_with_container();
+    host.write("var/lib/os-collect-config/request.json", r#"{"deployments": []}"#);
+    assert!(!a_refresh_by_hand_removes(&host));
+    assert_a_fresh_list_removes(&host, &heat);
+}
+
+#[test]
+fn a_component_with_no_config_for_this_action_is_kept_unless_it_is_being_deleted() {
+    let (host, heat, web) = server_with_container();
+    let configs = json!({"configs": [{"actions": ["CREATE"], "tool": "docker-cmd", "config": {}}]});
+    let component = web.with("group", "component").with("config", configs);
+    for action in ["UPDATE", "DELETE"] {
+        heat.list(&[&component.clone().with_input("deploy_action", action)]);
+        assert_eq!(removes(&host), action == "DELETE");
+    }
+}
+
+#[test]
+fn a_damaged_record_of_who_listed_what_stops_nothing_and_removes_nothing() {
+    let (host, heat, web) = server_with_container();
+    heat.list(&[]);
+    host.run(&mut host.apply_command(&web)).ok();
+    host.write("var/lib/heatshield/listed-by.json", "{\"cut");
+    host.run(&mut host.apply_command(&json!([]))).ok();
+    assert!(!removes(&host));
+    heat.list(&[&web]);
+    assert!(!removes(&host));
     assert_a_fresh_list_removes(&host, &heat);
 }
 
@@ -101,6 +139,9 @@ fn heats_list_withdraws_nothing_that_came_by_hand_or_from_a_local_file() {
     assert!(!removes(&host));
     host.write(own, "{\"cut");
     heat.list(&[&deployment("json-file", json!({}))]);
+    assert!(!removes(&host));
+    host.write(own, r#"{"no": "list"}"#);
+    host.write("var/lib/os-collect-config/local-data/another", r#"{"deployments": []}"#);
     assert!(!removes(&host));
     host.write(own, r#"{"deployments": []}"#);
     assert!(removes(&host));
