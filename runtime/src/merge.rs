@@ -88,12 +88,24 @@ impl Merger {
     /// The config to merge and the keys that were dropped from it, or the refusal.
     fn decide(&self, deployment: &Deployment) -> Result<(Raw, Vec<String>)> {
         let id = &deployment.id;
-        ensure!(!self.was_refused(id), "it was refused before; `heatshield retry {id}` asks again");
+        let earlier = self.earlier_result(id);
+        ensure!(
+            !earlier.as_ref().is_some_and(|result| is_refusal(deployment, result)),
+            "it was refused before; `heatshield retry {id}` asks again"
+        );
         let policy = self.policy.as_ref().map_err(|refusal| anyhow::anyhow!("{refusal}"))?;
-        policy.check_stack(deployment)?;
-        signal::check_hosts(deployment, policy)?;
-
         let config = &deployment.document["config"];
+        // A refusal by policy is no withdrawal. Another config under the same id gains nothing.
+        let has_succeeded = || {
+            earlier.is_some_and(|result| result.failure_reason(deployment).is_none())
+                && self.journal.record(id).document["config"] == *config
+        };
+        let admitted =
+            policy.check_stack(deployment).and_then(|()| signal::check_hosts(deployment, policy));
+        if admitted.is_err() && !has_succeeded() {
+            admitted?;
+        }
+
         match config {
             // Heat sends empty text for a deployment that has no config.
             Value::String(text) => ensure!(
@@ -108,14 +120,16 @@ impl Merger {
         Ok((without_reserved_keys(&config.into()), dropped.map(String::from).collect()))
     }
 
-    /// A refusal is final, whatever policy says later. A failure that a full disk kept from being
-    /// stored may have been one.
-    fn was_refused(&self, id: &DeploymentId) -> bool {
-        self.journal.state(id) != State::New
-            && self.journal.result(id).is_ok_and(|stored| {
-                stored.is_none_or(|result| result.text(Outcome::STDERR).starts_with(REFUSED))
-            })
+    /// A result that cannot be read counts as none, so today's policy decides. Heat hears of a
+    /// refusal only once it is stored whole, so a full disk hides none.
+    fn earlier_result(&self, id: &DeploymentId) -> Option<Outcome> {
+        (self.journal.state(id) != State::New).then(|| self.journal.result(id).ok())??
     }
+}
+
+/// Whether this result says that a config was not merged. That is final, whatever policy says later.
+pub fn is_refusal(deployment: &Deployment, result: &Outcome) -> bool {
+    deployment.kind == Kind::Merged && result.text(Outcome::STDERR).starts_with(REFUSED)
 }
 
 impl Decisions {
@@ -139,7 +153,10 @@ impl Decision {
     pub fn answer(&self, id: &DeploymentId, refresh: &Result<()>) -> Result<Outcome, String> {
         match (self, refresh) {
             (Self::Refused(message), _) => Err(message.clone()),
-            (Self::Merged { .. }, Err(error)) => Err(format!("{error:#}")),
+            (Self::Merged { .. }, Err(error)) => Err(format!(
+                "{error:#}\nThe config may have been applied, and a later refresh applies it if it \
+                 is still listed"
+            )),
             (Self::Merged { dropped }, Ok(())) => {
                 let note = |key| format!("the key `{key}` was left out: no config may set it\n");
                 let said = format!("os-apply-config deployment {id} completed");

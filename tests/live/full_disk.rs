@@ -54,6 +54,75 @@ fn fault_18_a_disk_that_is_full_beforehand_fails_the_deployment_with_that_cause(
     assert!(!node.path("runs").exists());
 }
 
+/// A server whose image renders `etc/app` from a config that Heat lists.
+fn merging() -> (Node, MockHeat, Value) {
+    let node = Node::with_own_cache();
+    node.write("usr/libexec/os-apply-config/templates/etc/app", "{{a}}");
+    let (heat, config) = (MockHeat::serving(&node), deployment("os-apply-config", json!({"a": 1})));
+    heat.list(&[&config]);
+    (node, heat, config)
+}
+
+/// Leaves room in `var/run`, as a real server has.
+const OWN_RUN: &str = "mkdir -p var/run; mount -t tmpfs -o mode=755 tmpfs var/run";
+
+#[test]
+fn a_config_whose_success_cannot_be_stored_stays_merged() {
+    let (node, heat, config) = merging();
+    // The failed signal leaves the empty file that stands in for the result.
+    heat.answer_signals_with(404);
+    on_small_disk(&node, &format!("{OWN_RUN}; fill; agent; agent; rm var/filler; agent"));
+    assert_eq!(heat.signals_for(&config)[0]["deploy_status_code"], 0);
+    assert_eq!(node.read("etc/app"), "1");
+}
+
+#[test]
+fn a_refusal_that_cannot_be_stored_is_not_sent() {
+    let (node, heat, config) = merging();
+    node.policy("merge_config = false");
+    let loosen = "rm var/filler etc/heatshield/policy.toml";
+    on_small_disk(&node, &format!("{OWN_RUN}; fill; agent; agent; {loosen}; agent"));
+    let [signal] = &heat.signals_for(&config)[..] else { panic!("{:?}", heat.listener.signals()) };
+    assert_eq!((&signal["deploy_status_code"], node.read("etc/app")), (&json!(0), "1".into()));
+}
+
+#[test]
+fn status_shows_the_list_that_the_agent_has_only_in_memory() {
+    let remount = |mode| format!("mount -o remount,bind,{mode} var/lib");
+    for (spoil, mend, cause, shown) in [
+        ("fill".into(), "rm var/filler".into(), "No space left on device", "failed"),
+        (remount("ro"), remount("rw"), "Read-only file system", "queued"),
+    ] {
+        let node = Node::with_own_cache();
+        node.policy(HOST_SCRIPTS);
+        let (heat, listed) = (MockHeat::serving(&node), script("true"));
+        let steps = format!(
+            "{OWN_RUN}; mount --bind var/lib var/lib; agent; {spoil}
+            {BINARY} agent 2> agent.log & echo $! > spoilt
+            await() {{ until [ -e $1 ]; do sleep 0.05; done; }}
+            await mend; {mend}; await end; kill $!"
+        );
+        std::thread::scope(|scope| {
+            scope.spawn(|| on_small_disk(&node, &steps));
+            let agent = node.wait_for_file("spoilt");
+            let status = || {
+                let enter = ["--mount", "--target", agent.trim(), BINARY, "status", "--json"];
+                Ran::of(node.program("nsenter").args(enter)).json()
+            };
+            heat.list(&[&listed]);
+            heat.wait_for_polls(4);
+            let settled = || Some(status()).filter(|status| status["status"] != "running");
+            let spoilt = wait_for("the pass", settled);
+            node.write("mend", "");
+            wait_until("the problem to go", || status()["problems"] == json!([]));
+            node.write("end", "");
+            assert_ne!(spoilt["status"], "done");
+            assert_contains(spoilt["problems"].to_string(), cause);
+            assert_eq!(spoilt["deployments"][0]["status"], shown);
+        });
+    }
+}
+
 /// Runs `lines` with the node's `var/lib` on a file system of 200 inodes. `use_up` takes all that
 /// are left, and `reboot` empties `var/run`.
 fn with_few_inodes(node: &Node, lines: &str) -> String {

@@ -12,6 +12,7 @@ use super::poll_schedule::PollSchedule;
 use super::resend::Resender;
 use super::status_socket::StatusSocket;
 use super::{Agent, LOCK_POLL, refresh_is_running, systemd};
+use crate::refresh::SUSPENDED;
 
 /// A result that is found undelivered may have only just been handed to its pass's own delivery.
 const PASS_GOES_FIRST: Duration = Duration::from_millis(500);
@@ -42,6 +43,10 @@ impl Agent {
 
         loop {
             if Instant::now() >= next_poll {
+                // A running pass reads what is in memory by its descriptor, which must stay open.
+                if running.is_none() {
+                    self.collector.cache.store_again();
+                }
                 let round = socket.hold_off_exit(|| self.collect());
                 if round.brought_news {
                     schedule.changed();
@@ -79,7 +84,11 @@ impl Agent {
                 }
                 Some(Event::CommandEnded(status)) => {
                     let Some(ended) = running.take() else { continue };
-                    let deployed = ended.has_deployed(&self.paths);
+                    // A pass that could store nothing has touched the journal all the same, and
+                    // must not be repeated without a pause.
+                    let code = status.as_ref().ok().and_then(ExitStatus::code);
+                    let deployed =
+                        code != Some(SUSPENDED.into()) && ended.has_deployed(&self.paths);
                     self.command_ended(ended, status.ok());
                     resender.forget_unlisted();
                     if self.reload() {

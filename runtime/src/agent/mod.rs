@@ -123,7 +123,10 @@ impl Agent {
     }
 
     fn status(&self, busy: bool) -> AgentStatus {
+        let cache_problem = self.collector.cache.problem();
         AgentStatus {
+            files: cache_problem.as_ref().map(|_| self.collector.cache.paths(&self.keys)),
+            cache_problem,
             pid: Some(std::process::id()),
             busy,
             sources: self.collector.health(),
@@ -138,7 +141,7 @@ impl Agent {
         let round = self.collector.round();
         self.keys.clone_from(&round.keys);
         self.handover.files = self.collector.cache.paths(&round.keys);
-        if round.reached_heat && round.error.is_none() {
+        if round.is_answered {
             self.handover.reached_heat = Some(SystemTime::now());
         }
         round

@@ -3,21 +3,25 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::status_socket::{self, AgentStatus};
-use crate::collect::{self, Cache, Health};
+use crate::collect::{self, Cache, Health, HeatsList};
 use crate::journal::{Audit, Journal, State};
 use crate::model::{Deployment, DeploymentId, Entry, Kind, document};
 use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::text::clipped;
-use crate::{confine, files, signal};
+use crate::{confine, files, refresh, signal};
 
 /// The list that `apply` is working through. It counts only while that process has it locked.
 const APPLYING: &str = "/var/run/heatshield/applying.json";
+/// The reason of a deployment that is over and has no result.
+const END_UNKNOWN: &str = "how it ended is unknown, and it may have failed: no result was recorded, as \
+    when it is interrupted under `on_interrupt = \"ignore\"`";
 
 /// What `status --json` prints.
 #[derive(Serialize)]
@@ -78,9 +82,9 @@ pub enum Extent {
 
 pub fn deployments(paths: &Paths, extent: Extent) -> Vec<Entry> {
     let journal = Journal::new(paths);
-    let settings = Settings::load(paths, &status_socket::ask(paths).arguments).ok();
-    let listed =
-        settings.and_then(|settings| collect::entries(&Cache::new(&settings).last_files()));
+    let agent = status_socket::ask(paths);
+    let settings = Settings::load(paths, &agent.arguments).ok();
+    let listed = settings.and_then(|settings| collect::entries(&metadata_files(&agent, &settings)));
     let mut recorded = if extent == Extent::All || listed.is_none() {
         journal.recorded()
     } else {
@@ -94,6 +98,10 @@ pub fn deployments(paths: &Paths, extent: Extent) -> Vec<Entry> {
         journal.record_path(id).metadata().and_then(|found| found.modified()).ok()
     });
     recorded.iter().map(|id| Entry::from(&journal.record(id))).chain(listed).collect()
+}
+
+fn metadata_files(agent: &AgentStatus, settings: &Settings) -> Vec<PathBuf> {
+    agent.files.clone().unwrap_or_else(|| Cache::new(settings).last_files())
 }
 
 /// Lets `status` and `cancel` see the deployments that `apply` has yet to reach, for as long as the
@@ -129,11 +137,7 @@ impl Status {
         let (agent, journal) = (status_socket::ask(paths), Journal::new(paths));
         let in_pass = super::refresh_is_running(paths);
         let ahead = holding_up_the_rest(&journal).map(|id| journal.record(&id));
-        let shown = list.iter().map(Entry::open).filter(|one| match one.kind {
-            Kind::NothingToDo => false,
-            Kind::Merged => signal::is_awaited(one),
-            Kind::Hook(_) | Kind::Malformed(_) => true,
-        });
+        let shown = list.iter().map(Entry::open).filter(is_shown);
         let items: Vec<Item> = shown.map(|one| Item::new(&journal, &one, ahead.as_ref())).collect();
         let any = |status: Progress| items.iter().any(|item| item.status == status);
 
@@ -144,6 +148,10 @@ impl Status {
         };
         problems.extend(settings.as_ref().err().map(|error| format!("{error:#}")));
         problems.extend(agent.failure.clone());
+        problems.extend(agent.cache_problem.clone());
+        if let Ok(settings) = &settings {
+            problems.extend(list_problem(paths, settings, &metadata_files(&agent, settings)));
+        }
         if agent.pid.is_none() && !in_pass {
             problems.extend(absence(&agent, settings.ok().as_ref(), &items).map(String::from));
         }
@@ -170,7 +178,11 @@ impl Status {
         } else {
             Overall::Done
         };
-        let warnings = missing_wall.map(String::from).into_iter().collect();
+        let mut warnings = Vec::from_iter(missing_wall.map(String::from));
+        let unknown = items.iter().filter(|item| item.reason.as_deref() == Some(END_UNKNOWN));
+        warnings.extend(named(unknown.map(|item| &item.id)).map(|ids| {
+            format!("how these deployments ended is unknown, though they count as complete: {ids}")
+        }));
         Self {
             status,
             agent_pid: agent.pid,
@@ -178,6 +190,47 @@ impl Status {
             deployments: items,
             problems,
             warnings,
+        }
+    }
+}
+
+fn is_shown(deployment: &Deployment) -> bool {
+    match deployment.kind {
+        Kind::NothingToDo => false,
+        Kind::Merged => signal::is_awaited(deployment),
+        Kind::Hook(_) | Kind::Malformed(_) => true,
+    }
+}
+
+/// The first few ids, or `None` if there are none.
+fn named<'a>(mut ids: impl Iterator<Item = &'a DeploymentId>) -> Option<String> {
+    let first = Vec::from_iter(ids.by_ref().take(10).map(DeploymentId::as_str)).join(", ");
+    match ids.count() {
+        0 => Some(first).filter(|first| !first.is_empty()),
+        more => Some(format!("{first} and {more} more")),
+    }
+}
+
+/// Why the deployments that are shown may not be those that Heat waits for.
+fn list_problem(paths: &Paths, settings: &Settings, files: &[PathBuf]) -> Option<String> {
+    match collect::heats_list(files) {
+        HeatsList::InForce => None,
+        HeatsList::Absent => (collect::has_transport(settings)
+            && refresh::expects_heats_list(paths))
+        .then(|| "there is no list of deployments from Heat, so the image's templates wait".into()),
+        HeatsList::Hidden { by, entries } => {
+            let journal = Journal::new(paths);
+            let waits =
+                |one: &&Entry| journal.state(&one.id) == State::New && is_shown(&one.open());
+            let ids = named(entries.iter().filter(waits).map(|entry| &entry.id))?;
+            let name = by.strip_suffix(".json").unwrap_or(&by);
+            let file = settings.local.iter().map(|dir| dir.join(name)).rfind(|file| file.exists());
+            let file = file.unwrap_or_else(|| settings.cachedir.join(&by));
+            Some(format!(
+                "the `deployments` of {} replace Heat's list, so these never run: {ids}. Remove \
+                 that key, or put its collector before Heat's",
+                file.display()
+            ))
         }
     }
 }
@@ -233,9 +286,7 @@ impl Item {
             }
             State::Unsent(marker) => (Progress::Undelivered, marker.error),
             State::Done if failed => (Progress::Failed, failure),
-            State::Done if result.is_none() => {
-                (Progress::Complete, Some("it is over, but how it ended was not recorded".into()))
-            }
+            State::Done if result.is_none() => (Progress::Complete, Some(END_UNKNOWN.into())),
             State::Done => (Progress::Complete, None),
         };
         Self {

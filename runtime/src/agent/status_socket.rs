@@ -33,6 +33,10 @@ pub struct AgentStatus {
     pub sources: Vec<Health>,
     /// Why the last refresh failed, if it did.
     pub failure: Option<String>,
+    /// Why the cache on disk is behind, if it is.
+    pub cache_problem: Option<String>,
+    /// Where the metadata is meanwhile. These paths end with the agent.
+    pub files: Option<Vec<PathBuf>>,
     /// Whether it made single rounds and ended as it was meant to, unlike a daemon that is gone.
     pub finished_its_rounds: bool,
     /// With these, other commands find the same settings.
@@ -61,7 +65,7 @@ pub fn ask(paths: &Paths) -> AgentStatus {
 }
 
 pub(super) fn save(paths: &Paths, status: &AgentStatus) {
-    let status = AgentStatus { pid: None, busy: false, ..status.clone() };
+    let status = AgentStatus { pid: None, busy: false, files: None, ..status.clone() };
     let _ = files::create_dir(&paths.state(""), 0o755);
     let _ = files::replace(
         &paths.state("agent.json"),
@@ -110,8 +114,9 @@ impl StatusSocket {
         let errors = |all: &[Health]| {
             Vec::from_iter(all.iter().map(|one| (one.name.clone(), one.error.clone())))
         };
-        let changed =
-            errors(&status.sources) != errors(&new.sources) || status.failure != new.failure;
+        let changed = errors(&status.sources) != errors(&new.sources)
+            || status.failure != new.failure
+            || status.cache_problem != new.cache_problem;
         if changed {
             save(&self.paths, &new);
         }

@@ -29,7 +29,14 @@ pub struct Cache {
     /// Keys whose latest and last files were equal when they looked like this.
     unchanged: HashMap<String, [Option<Stamp>; 2]>,
     /// What a full disk would not take. Other processes read it through /proc.
-    in_memory: HashMap<String, File>,
+    in_memory: HashMap<String, Unstored>,
+}
+
+struct Unstored {
+    file: File,
+    cause: String,
+    /// How the key's file on disk looked when it could not be replaced.
+    on_disk: Option<Stamp>,
 }
 
 /// The changed keys as they were when a command started.
@@ -44,7 +51,9 @@ impl Cache {
     /// The file that holds a key's latest data.
     pub fn path(&self, key: &str) -> PathBuf {
         match self.in_memory.get(key) {
-            Some(file) => format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into(),
+            Some(Unstored { file, .. }) => {
+                format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+            }
             None => self.on_disk(key, "json"),
         }
     }
@@ -108,9 +117,34 @@ impl Cache {
         let name = latest.file_name().unwrap_or_default();
         if let Ok(memory) = rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC) {
             // The same descriptor again, since a running pass knows it by number.
-            let file = self.in_memory.entry(key.into()).or_insert(memory.into());
+            let file = self.in_memory.remove(key).map_or(memory.into(), |old| old.file);
             let _ = File::create(format!("/proc/self/fd/{}", file.as_raw_fd()))
                 .and_then(|mut file| file.write_all(data.as_str().as_bytes()));
+            let (cause, on_disk) = (error.root_cause().to_string(), stamp(&latest));
+            self.in_memory.insert(key.into(), Unstored { file, cause, on_disk });
+        }
+    }
+
+    /// Why some of the metadata is only in memory, if it is.
+    pub fn problem(&self) -> Option<String> {
+        let cause = self.in_memory.values().map(|unstored| &unstored.cause).min()?;
+        let dir = self.dir.display();
+        Some(format!(
+            "the metadata is only in the agent's memory, since {dir} cannot be written: {cause}"
+        ))
+    }
+
+    /// Moves what is in memory to the disk, if that takes it now. Its path then changes.
+    pub fn store_again(&mut self) {
+        let keys = Vec::from_iter(self.in_memory.keys().cloned());
+        let _turn = (!keys.is_empty()).then(|| self.lock());
+        for key in keys {
+            if self.in_memory[&key].on_disk != stamp(&self.on_disk(&key, "json")) {
+                // A pass has stored what it polled since, and a message from Zaqar comes only once.
+                self.in_memory.remove(&key);
+            } else if let Some(data) = self.read(&key) {
+                self.store(&key, &data, false);
+            }
         }
     }
 

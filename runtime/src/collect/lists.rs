@@ -1,5 +1,6 @@
 //! The lists of deployments in the collected files, and where each came from.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{TRANSPORTS, cache};
@@ -43,8 +44,37 @@ pub fn lists(files: &[PathBuf]) -> Vec<(Source, Vec<Entry>)> {
     files.iter().filter_map(|file| list_in(file)).collect()
 }
 
+/// What became of Heat's list in the merge.
+pub enum HeatsList {
+    InForce,
+    Absent,
+    /// The list of a later file has replaced it, and lacks these entries.
+    Hidden {
+        by: String,
+        entries: Vec<Entry>,
+    },
+}
+
+pub fn heats_list(files: &[PathBuf]) -> HeatsList {
+    let mut lists = files.iter().rev().filter_map(|file| Some((file, unparsed_list_in(file)?)));
+    let (file, winner) = match lists.next() {
+        None => return HeatsList::Absent,
+        Some((_, (Source::Heat, _))) => return HeatsList::InForce,
+        Some((file, (_, list))) => (file, list),
+    };
+    let Some((_, (_, heats))) = lists.find(|(_, (source, _))| *source == Source::Heat) else {
+        return HeatsList::Absent;
+    };
+    let listed: HashSet<_> = Entry::list(&winner).into_iter().map(|entry| entry.id).collect();
+    let mut entries = Entry::list(&heats);
+    entries.retain(|entry| !listed.contains(&entry.id));
+    HeatsList::Hidden { by: cache::file_name(file), entries }
+}
+
 fn list_in(file: &Path) -> Option<(Source, Vec<Entry>)> {
-    let source = Source::of(file)?;
-    let list = document::read_raw(file).ok()?.get(document::DEPLOYMENTS).filter(Raw::is_array)?;
-    Some((source, Entry::list(&list)))
+    unparsed_list_in(file).map(|(source, list)| (source, Entry::list(&list)))
+}
+
+fn unparsed_list_in(file: &Path) -> Option<(Source, Raw)> {
+    Some((Source::of(file)?, super::source::list_in(&document::read_raw(file).ok()?)?))
 }

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 pub use cache::{Cache, Snapshot, Stamp, file_for, stamp};
 pub use configs::{keys_for, winning_list};
-pub use lists::{Source, entries, lists};
+pub use lists::{HeatsList, Source, entries, heats_list, lists};
 pub use source::Health;
 use source::{Fetch, Fetched, Fingerprint, Polled, as_document, joined, json_body};
 
@@ -66,7 +66,9 @@ pub struct Round {
     pub brought_news: bool,
     /// Whether every transport that is set up answered, and its data is among `keys`.
     pub reached_heat: bool,
-    /// Why it did not, if it was asked.
+    /// Whether the transport whose list is in force answered, whatever the others did.
+    pub is_answered: bool,
+    /// The first error of a transport.
     pub error: Option<Error>,
 }
 
@@ -148,6 +150,7 @@ impl Collector {
             keys.extend(memory.iter().flat_map(|(keys, _)| keys.clone()));
         }
         round.reached_heat = !answers.is_empty() && !answers.contains(&false);
+        round.is_answered = round.reached_heat || answers.contains(&true) && self.list_is_fresh();
         self.carry_over(&mut keys, &previous);
         self.source_keys = keys;
 
@@ -156,6 +159,18 @@ impl Collector {
         round.keys.clone_from(&merged.keys);
         self.merged = Some(merged);
         round
+    }
+
+    /// Whether the last transport that has a list answered in this round.
+    fn list_is_fresh(&self) -> bool {
+        let has_list = |polled: &&Polled| {
+            let mut keys = polled.memory.iter().flat_map(|(keys, _)| keys);
+            keys.any(|key| {
+                self.cache.read(key).is_some_and(|data| source::list_in(&data).is_some())
+            })
+        };
+        let mut transports = self.sources.iter().filter(|polled| polled.health.is_transport());
+        transports.rfind(has_list).is_some_and(|polled| polled.health.error.is_none())
     }
 
     /// Decides which of the last round's configs are merged, by the policy and the journal as they
@@ -239,7 +254,19 @@ fn keyed(source: &str, fetched: Fetched, cache: &Cache) -> Vec<(String, Raw)> {
 
 /// Whether the settings name a transport and have all that it needs.
 pub fn has_transport(settings: &Settings) -> bool {
-    settings.collectors.iter().any(|name| match name.as_str() {
+    transports(settings).next().is_some()
+}
+
+/// Whether one transport has data among `files` while the last, whose list would win, has none.
+pub fn lacks_last_transport(settings: &Settings, files: &[PathBuf]) -> bool {
+    let has_data =
+        |name: &String| files.iter().any(|file| cache::file_name(file) == file_for(name));
+    let mut transports = transports(settings);
+    transports.next_back().is_some_and(|last| !has_data(last)) && transports.any(has_data)
+}
+
+fn transports(settings: &Settings) -> impl DoubleEndedIterator<Item = &String> {
+    settings.collectors.iter().filter(|name| match name.as_str() {
         "cfn" => settings.cfn.is_some(),
         "heat" => settings.heat.is_some(),
         "request" => settings.request.is_some(),

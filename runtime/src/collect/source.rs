@@ -97,10 +97,15 @@ impl Polled {
         remembered: bool,
         cached: impl FnOnce() -> Option<Raw>,
     ) -> Fetched {
+        let mut salvaged = None;
         let fetched = self.source.fetch(client, remembered).and_then(|fetched| {
             match &fetched {
                 Fetched::Document(new) if self.health.is_transport() => {
-                    self.doubt = doubt(new, cached);
+                    let old = list_in(new).is_none().then(cached).flatten();
+                    self.doubt = old.as_ref().and_then(|old| doubt(new, old));
+                    salvaged = old
+                        .filter(|_| self.doubt.is_some())
+                        .and_then(|old| with_settings_of(new, old));
                 }
                 // A refused message has left the queue, and the snapshot before it stands.
                 _ if self.source.is_queue() => self.doubt = None,
@@ -122,20 +127,25 @@ impl Polled {
             health.last_success = Some(log::now());
         }
         health.error = error;
-        fetched.unwrap_or(Fetched::Same)
+        fetched.unwrap_or_else(|_| salvaged.map_or(Fetched::Same, Fetched::Document))
     }
 }
 
-/// Heat never takes away a server's list and settings, so a reply that does is someone else's.
-fn doubt(new: &Raw, cached: impl FnOnce() -> Option<Raw>) -> Option<Error> {
-    let list = |document: &Raw| document.get(DEPLOYMENTS).filter(Raw::is_array);
-    if list(new).is_some() || new.get(SETTINGS).is_some_and(|settings| settings.is_truthy()) {
-        return None;
-    }
-    let old = cached()?;
+pub fn list_in(document: &Raw) -> Option<Raw> {
+    document.get(DEPLOYMENTS).filter(Raw::is_array)
+}
+
+/// The last good document with the settings of a reply in doubt, which may name a new transport.
+fn with_settings_of(new: &Raw, old: Raw) -> Option<Raw> {
+    let settings = new.get(SETTINGS).filter(Raw::is_truthy)?;
+    Some(joined(vec![old, Raw::object([(SETTINGS.to_owned(), settings)])]))
+}
+
+/// Heat never takes away a server's list, so a reply that has none may be someone else's.
+fn doubt(new: &Raw, old: &Raw) -> Option<Error> {
     let what = if !new.is_truthy() && old.is_truthy() {
         "is empty"
-    } else if list(&old).is_some_and(|list| list.is_truthy()) {
+    } else if list_in(old).is_some_and(|list| list.is_truthy()) {
         "has no list of deployments"
     } else {
         return None;

@@ -12,7 +12,7 @@ use crate::collect::{self, Collector, Source, Stamp};
 use crate::files;
 use crate::http::{self, Error, Kind};
 use crate::journal::Journal;
-use crate::model::{Deployment, Outcome, json};
+use crate::model::{Deployment, Entry, Outcome, json};
 use crate::paths::Paths;
 use crate::settings::{Arguments, Settings};
 use crate::signal::{self, Sender};
@@ -97,6 +97,23 @@ impl RealHeat {
     }
 }
 
+/// The missing list may name anything. So, like the first boot's, these vouch for their own
+/// deployments and withdraw none.
+fn in_part(found: Vec<(Source, Vec<Entry>)>) -> Lists {
+    let current = found.into_iter().filter(|(source, _)| *source != Source::Boot);
+    Lists::with_transport(current.map(|(_, list)| (Source::Boot, list)).collect())
+}
+
+/// An earlier transport may be down, so its list vouches for no result. A clean-up still spares
+/// what it names.
+fn by_the_last_transport(mut found: Vec<(Source, Vec<Entry>)>) -> Lists {
+    let last = found.iter().rposition(|(source, _)| *source == Source::Heat).unwrap_or(0);
+    let earlier = Vec::from_iter(found.extract_if(..last, |(source, _)| *source == Source::Heat));
+    let mut lists = Lists::with_transport(found);
+    lists.all.extend(earlier);
+    lists
+}
+
 impl Heat for RealHeat {
     fn poll(&self) -> http::Result<()> {
         let mut collector = lock(&self.collector);
@@ -105,7 +122,7 @@ impl Heat for RealHeat {
         }
         let Some(collector) = collector.as_mut() else { return Ok(()) };
         let round = collector.round();
-        if let Some(error) = round.error {
+        if let Some(error) = round.error.filter(|_| !round.is_answered) {
             return Err(error);
         }
         let (files, mut collected) = (collector.cache.paths(&round.keys), lock(&self.collected));
@@ -113,7 +130,7 @@ impl Heat for RealHeat {
             *collected = Collected { files, read: None };
         }
         let has_transport = collector.health().iter().any(collect::Health::is_transport);
-        if has_transport && !round.reached_heat { Err(no_list()) } else { Ok(()) }
+        if has_transport && !round.is_answered { Err(no_list()) } else { Ok(()) }
     }
 
     fn lists(&self) -> Arc<Lists> {
@@ -124,8 +141,11 @@ impl Heat for RealHeat {
             let has_transport = self.sender.settings.as_ref().is_some_and(collect::has_transport)
                 || files.iter().any(|file| Source::of(file) == Some(Source::Heat));
             let found = collect::lists(files);
-            if has_transport {
-                Lists::with_transport(found)
+            let settings = self.sender.settings.as_ref();
+            if settings.is_some_and(|settings| collect::lacks_last_transport(settings, files)) {
+                in_part(found)
+            } else if has_transport {
+                by_the_last_transport(found)
             } else {
                 Lists::without_transport(found)
             }

@@ -240,6 +240,11 @@ impl<H: Host> Advance<'_, H> {
                 drop(claim);
                 pending
             }
+            // Only its stored text keeps a refused config from being merged later.
+            Ok(Stored::OnlyThatItEnded) if crate::merge::is_refusal(deployment, &outcome) => {
+                let _ = claim.forget();
+                return self.suspend("it waits unanswered until its refusal can be stored");
+            }
             Ok(Stored::OnlyThatItEnded) => pending.with_unstored(outcome.clone(), claim),
             // The journal knows that the hook has begun, and with this policy that is enough.
             Err(error) if ran == Ran::Yes && !self.would_run_again(&claim) => {

@@ -130,7 +130,7 @@ fn apply(
     args: &Args,
     templates: &Path,
     metadata: &Tree,
-    collected: &[PathBuf],
+    collected: &[metadata::Collected],
 ) -> Result<()> {
     let metadata = match given(&args.subhash) {
         Some(name) => (name.split('.').try_fold(metadata, |value, part| value.get(part)))

@@ -20,7 +20,9 @@ use anyhow::{Context, Result};
 pub use clean_up::{clean_up, note_applied};
 pub use entry::{run_for_agent, run_locked};
 use templates::merger;
-pub use templates::{adopt_settings, check_heats_data, is_own_template, render_merged};
+pub use templates::{
+    adopt_settings, check_heats_data, expects_heats_list, is_own_template, render_merged,
+};
 
 use crate::deploy::{Flow, Setup};
 use crate::paths::{self, Paths};

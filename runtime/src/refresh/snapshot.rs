@@ -16,7 +16,7 @@ pub struct Snapshot {
     pub metadata: Tree,
     pub decisions: Decisions,
     /// The files that have data, but for those that cloud-init and cfn-init left.
-    pub collected: Vec<PathBuf>,
+    pub collected: Vec<metadata::Collected>,
 }
 
 impl Snapshot {

@@ -11,12 +11,17 @@ use crate::journal::Journal;
 use crate::merge::{Decisions, Merger};
 use crate::model::document::{self, SETTINGS};
 use crate::model::{Entry, Kind, Raw};
+use crate::paths::Paths;
 use crate::policy::STOCK_TEMPLATES;
+use crate::render::metadata::Collected;
 use crate::render::{self, Tree, metadata};
 use crate::settings;
 
-/// An empty file in the state directory, made when templates are first rendered from Heat's data.
+/// A file in the state directory, made when templates are first rendered from Heat's data. It is
+/// empty once that data has had a list of deployments.
 const RENDERED: &str = "rendered";
+/// What it holds until then. Some servers get plain metadata from Heat, and never a list.
+const WITHOUT_LIST: &str = "without a list\n";
 
 /// Rewrites the agent's settings from typed values. Bad ones leave the old in place.
 pub fn adopt_settings(setup: &Setup, metadata: &Tree) {
@@ -30,10 +35,15 @@ pub fn is_own_template(relative: &Path) -> bool {
     !STOCK_TEMPLATES.iter().any(|stock| relative == Path::new(stock))
 }
 
+/// Whether templates have been rendered from Heat's list, so that data without one is not Heat's.
+pub fn expects_heats_list(paths: &Paths) -> bool {
+    paths.state(RENDERED).metadata().is_ok_and(|marker| marker.len() == 0)
+}
+
 /// An error if the server has had Heat's data and lacks it now, as when the cache is lost during
 /// an outage. Templates would come out as they were at first boot. `collected` are the files that
 /// have data.
-pub fn check_heats_data(setup: &Setup, collected: &[PathBuf]) -> Result<()> {
+pub fn check_heats_data(setup: &Setup, collected: &[Collected]) -> Result<()> {
     let Some(settings) = setup.settings().filter(|settings| collect::has_transport(settings))
     else {
         return Ok(());
@@ -44,8 +54,11 @@ pub fn check_heats_data(setup: &Setup, collected: &[PathBuf]) -> Result<()> {
     let has_deployed = || {
         setup.paths.state(RENDERED).exists() || !Journal::new(&setup.paths).recorded().is_empty()
     };
+    let is_whole = |one: &Collected| {
+        is_from_heat(&one.file) && (one.has_list || !expects_heats_list(&setup.paths))
+    };
     ensure!(
-        collected.iter().any(|file| is_from_heat(file) || !is_cached(file)) || !has_deployed(),
+        collected.iter().any(|one| is_whole(one) || !is_cached(&one.file)) || !has_deployed(),
         "the image's templates wait for Heat's metadata, of which {} has no copy; `heatshield \
          status` says why Heat does not answer",
         settings.cachedir.display()
@@ -57,7 +70,7 @@ fn is_from_heat(file: &Path) -> bool {
     Source::of(file) == Some(Source::Heat)
 }
 
-pub fn render_own(setup: &Setup, metadata: &Tree, collected: &[PathBuf]) -> Result<()> {
+pub fn render_own(setup: &Setup, metadata: &Tree, collected: &[Collected]) -> Result<()> {
     let outputs = render::tree(&setup.paths.templates(), metadata, is_own_template)?;
     for output in &outputs {
         let deed = output.write(setup.paths.root())?;
@@ -65,9 +78,13 @@ pub fn render_own(setup: &Setup, metadata: &Tree, collected: &[PathBuf]) -> Resu
     }
     // Deployments that Heat does not wait for may leave no record in the journal.
     let marker = setup.paths.state(RENDERED);
-    if !outputs.is_empty() && !marker.exists() && collected.iter().any(|file| is_from_heat(file)) {
+    let from_heat = || collected.iter().filter(|one| is_from_heat(&one.file));
+    let has_list = from_heat().any(|one| one.has_list);
+    let is_noted = if has_list { expects_heats_list(&setup.paths) } else { marker.exists() };
+    if !outputs.is_empty() && !is_noted && from_heat().next().is_some() {
+        let note = if has_list { "" } else { WITHOUT_LIST };
         let _ = files::create_dir(&setup.paths.state(""), 0o755)
-            .and_then(|()| files::replace(&marker, "", 0o600));
+            .and_then(|()| files::replace(&marker, note, 0o600));
     }
     Ok(())
 }

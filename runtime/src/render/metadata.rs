@@ -54,12 +54,20 @@ pub fn documents(files: Vec<PathBuf>) -> impl Iterator<Item = Result<(PathBuf, R
     existing.map(|file| document::read_raw(&file).map(|data| (file, data)))
 }
 
+/// A collector's file that is not empty.
+pub struct Collected {
+    pub file: PathBuf,
+    /// Whether it has a list of deployments, even an empty one.
+    pub has_list: bool,
+}
+
 /// The collectors' files among `documents`, less those that are empty.
-pub fn with_data(paths: &Paths, documents: &[(PathBuf, Raw)]) -> Vec<PathBuf> {
+pub fn with_data(paths: &Paths, documents: &[(PathBuf, Raw)]) -> Vec<Collected> {
     let fallbacks = fallbacks(paths);
     let found =
         documents.iter().filter(|(file, data)| data.is_truthy() && !fallbacks.contains(file));
-    found.map(|(file, _)| file.clone()).collect()
+    let has_list = |data: &Raw| data.get(document::DEPLOYMENTS).is_some_and(|list| list.is_array());
+    found.map(|(file, data)| Collected { file: file.clone(), has_list: has_list(data) }).collect()
 }
 
 /// Merges those of `files` that exist.

@@ -182,3 +182,93 @@ fn each_list_is_known_by_its_source_even_when_it_is_kept_in_memory() {
     let sources = Vec::from_iter(lists.iter().map(|(source, _)| *source));
     assert_eq!(sources, [Source::Heat, Source::Boot, Source::Local]);
 }
+
+#[test]
+fn settings_without_a_list_are_followed_and_withdraw_nothing() {
+    let (node, heat) = node_and_heat();
+    with_template(&node);
+    heat.serve(metadata(1));
+    node.agent_once();
+    let moved = Listener::answering(|_| Answer::body(metadata(2)));
+    for (url, rendered) in [(&heat.listener.url, "1"), (&moved.url, "2")] {
+        let settings = json!({"collectors": ["request"], "request": {"metadata_url": url}});
+        heat.serve(json!({"os-collect-config": settings, "deployments": null}).to_string());
+        node.agent_once();
+        assert_eq!(node.read("etc/app"), rendered);
+        assert_eq!(source_error(&node).contains("has no list"), rendered == "1");
+    }
+}
+
+#[test]
+fn after_a_lost_cache_templates_wait_for_a_list() {
+    let (node, heat) = node_and_heat();
+    with_template(&node);
+    // A server that has never had a list needs none.
+    for version in ["plain", "still plain"] {
+        heat.serve(json!({"v": version}).to_string());
+        node.agent_once();
+        assert_eq!(node.read("etc/app"), version);
+    }
+    heat.serve(metadata(1));
+    node.agent_once();
+    std::fs::remove_dir_all(node.path(CACHE)).unwrap();
+    heat.serve(r#"{"error": "maintenance"}"#);
+    node.agent_once();
+    assert_eq!(node.read("etc/app"), "1");
+    assert_contains(node.status()["problems"].to_string(), "no list of deployments");
+}
+
+/// Polls `request` from Heat and `heat` from a server of its own, in this order of collectors.
+fn two_transports(node: &Node, heat: &MockHeat, order: [&str; 2], other: &Listener) {
+    let ([first, second], url) = (order, &heat.listener.url);
+    node.settings(&format!(
+        "collectors = {first}\ncollectors = {second}\n[request]\nmetadata_url = {url}\n{}",
+        login("heat", other)
+    ));
+}
+
+#[test]
+fn a_dead_transport_does_not_hold_up_the_answers_of_another() {
+    for order in [["heat", "request"], ["request", "heat"]] {
+        let (node, heat) = node_and_heat();
+        let dead = Listener::answering(|_| Answer::status(503));
+        two_transports(&node, &heat, order, &dead);
+        let listed = script("true");
+        heat.list(&[&listed]);
+        node.agent_once();
+        assert_eq!(heat.signals_for(&listed).len(), 1, "{order:?}");
+    }
+}
+
+#[test]
+fn the_old_list_of_a_dead_transport_vouches_for_no_result() {
+    let (node, heat) = node_and_heat();
+    let dead = Listener::answering(|_| Answer::status(503));
+    two_transports(&node, &heat, ["heat", "request"], &dead);
+    let replaced = script("true");
+    node.write(&format!("{CACHE}/heat.json"), json!({"deployments": [replaced]}).to_string());
+    heat.list(&[&replaced]);
+    heat.answer_signals_with(503);
+    node.agent_once();
+    let attempts = heat.signals_for(&replaced).len();
+    heat.list(&[]);
+    heat.answer_signals_with(200);
+    node.agent_once();
+    assert!(attempts > 0 && heat.signals_for(&replaced).len() == attempts);
+}
+
+#[test]
+fn nothing_is_withdrawn_while_the_last_transport_has_no_data() {
+    let (node, heat) = node_and_heat();
+    let dead = Listener::answering(|_| Answer::status(503));
+    two_transports(&node, &heat, ["request", "heat"], &dead);
+    let (slow, queued) = (super::gated(&node), script(&format!("touch {}", node.at("ran"))));
+    heat.list(&[&slow, &queued]);
+    let _agent = node.agent();
+    node.wait_for_file("runs");
+    heat.list(&[]);
+    heat.wait_for_polls(8);
+    node.write("go", "");
+    node.run(&["status", "--wait"]);
+    assert!(node.path("ran").exists());
+}

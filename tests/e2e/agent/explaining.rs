@@ -140,3 +140,35 @@ fn a_refresh_that_keeps_failing_shows_as_degraded() {
     assert_eq!(node.status()["status"], "degraded");
     assert_contains(node.run(&["status"]).ok(), "problem: the refresh failed");
 }
+
+#[test]
+fn a_script_that_was_killed_and_ignored_is_said_to_have_an_unknown_end() {
+    let (node, heat) = node_and_heat();
+    node.policy(&format!("{HOST_SCRIPTS}on_interrupt = 'ignore'"));
+    let killed = gated(&node);
+    heat.list(&[&killed]);
+    let _agent = node.agent();
+    node.wait_for_file("runs");
+    node.kill_everything();
+    node.agent_once();
+    let status = node.status();
+    assert_eq!(status["deployments"][0]["status"], "complete");
+    assert_contains(status["deployments"][0]["reason"].to_string(), "how it ended is unknown");
+    assert_contains(status["warnings"].to_string(), &killed.id());
+}
+
+#[test]
+fn a_local_list_that_hides_heats_is_a_problem() {
+    let (node, heat) = node_and_heat();
+    node.write("etc/os-collect-config.conf.d/more.conf", "[DEFAULT]\ncollectors = local");
+    let file = node.write("var/lib/os-collect-config/local-data/own", r#"{"deployments": []}"#);
+    node.agent_once();
+    assert_eq!(node.status()["status"], "done");
+    let hidden = script("true");
+    heat.list(&[&hidden]);
+    node.agent_once();
+    let status = node.status();
+    assert_eq!(status["status"], "degraded");
+    assert_contains(status["problems"].to_string(), &format!("{file} replace Heat's list"));
+    assert_contains(status["problems"].to_string(), &hidden.id());
+}

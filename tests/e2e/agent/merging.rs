@@ -185,3 +185,54 @@ fn more_configs_than_a_variable_can_name_reach_templates_parts_and_scripts() {
     assert_eq!(heat.result_of(&awaited[1])["deploy_stdout"], "1599\n");
     assert_eq!(node.path("var/run/heatshield").read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_config_whose_result_is_damaged_stays_merged() {
+    for damage in ["", "{\"deploy_std"] {
+        let (node, heat) = server();
+        let listed = config(json!({"a": 1}));
+        heat.list(&[&listed]);
+        node.agent_once();
+        node.write(&format!("var/lib/heat-config/deployed/{}.notify.json", listed.id()), damage);
+        heat.list(&[&listed, &config(json!({"b": 2}))]);
+        node.agent_once();
+        assert_eq!((node.read("etc/app"), heat.signals_for(&listed).len()), ("1,2,".into(), 1));
+    }
+}
+
+#[test]
+fn a_config_that_has_succeeded_stays_merged_under_tighter_policy() {
+    for policy in ["signal_hosts = ['elsewhere.test']", "stacks = ['other/*']"] {
+        let (node, heat) = server();
+        let listed = config(json!({"a": 1}));
+        heat.list(&[&listed]);
+        node.agent_once();
+        node.policy(policy);
+        heat.list(&[&listed, &config(json!({"b": 2}))]);
+        node.agent_once();
+        assert_eq!(node.read("etc/app"), "1,,", "{policy}");
+
+        node.policy("merge_config = false");
+        refresh_by_hand(&node);
+        assert_eq!(node.read("etc/app"), ",,");
+
+        node.policy(policy);
+        heat.list(&[&listed.with("config", json!({"a": "other"}))]);
+        node.agent_once();
+        assert_eq!(node.read("etc/app"), ",,", "{policy}");
+    }
+}
+
+#[test]
+fn a_config_that_fails_with_its_refresh_says_that_the_next_applies_it() {
+    let (node, heat) = server();
+    let part = format!("{PARTS}/pre-configure.d/10-check");
+    node.write_program(&part, "#!/bin/sh\nexit 1");
+    let listed = config(json!({"a": 1}));
+    heat.list(&[&listed]);
+    assert_eq!(node.run(&["agent", "--once"]).code, 1);
+    assert_contains(stderr_of(heat.result_of(&listed)), "a later refresh applies it");
+    std::fs::remove_file(node.path(&part)).unwrap();
+    node.agent_once();
+    assert_eq!((node.read("etc/app"), heat.signals_for(&listed).len()), ("1,,".into(), 1));
+}
