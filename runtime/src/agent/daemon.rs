@@ -12,6 +12,7 @@ use super::poll_schedule::PollSchedule;
 use super::resend::Resender;
 use super::status_socket::StatusSocket;
 use super::{Agent, LOCK_POLL, refresh_is_running, systemd};
+use crate::confine::mark::Mark;
 use crate::refresh::SUSPENDED;
 
 /// A result that is found undelivered may have only just been handed to its pass's own delivery.
@@ -27,6 +28,7 @@ pub enum Event {
 impl Agent {
     /// Runs until SIGTERM.
     pub fn serve(mut self) -> Result<()> {
+        Mark::AGENT.take();
         self.handover.resends = true;
         let socket = StatusSocket::announce(&self.paths, self.status(true))?;
         let (events, inbox) = mpsc::channel();

@@ -276,6 +276,9 @@ impl Item {
                 ahead.map(|one| format!("waiting for {} ({})", one.id, one.name())),
             ),
             State::Running => (Progress::Running, None),
+            State::Interrupted(_) if journal.may_be_run_by_older_pass(id) => {
+                (Progress::Running, None)
+            }
             State::Interrupted(_) => {
                 (Progress::Queued, Some("interrupted; the next pass deals with it".into()))
             }

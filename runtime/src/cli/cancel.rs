@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{find_deployment, setup_like_the_agent};
-use crate::delivery::{Origin, Pending};
+use super::find_deployment::find_unfinished;
+use super::setup_like_the_agent;
+use crate::delivery::{Origin, Pending, Verdict};
 use crate::deploy::{Cancelled, Cancelling, Logged, Runner, Server};
-use crate::journal::{Journal, State};
+use crate::journal::Journal;
 use crate::model::DeploymentId;
 use crate::paths::Paths;
 use crate::{log, say};
@@ -26,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let (deployment, setup) = (find_deployment(paths, &args.id)?, setup_like_the_agent(paths));
+    let (deployment, setup) = (find_unfinished(paths, &args.id)?, setup_like_the_agent(paths));
     let id = &deployment.id;
     let mut cancelling = Cancelling::begin(&setup.journal, &deployment)?;
     ensure!(
@@ -49,23 +50,29 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         Cancelled::AfterItBegan => {
             say!("Cancelled {id}; `heatshield logs {id}` shows how far it got")
         }
+        Cancelled::BeforeItsReboot => {
+            say!(
+                "Cancelled {id}; call off the reboot that it asked for, as the next deployment now runs"
+            )
+        }
     }
     // If the pass has sent the result already, this finds that out and sends nothing.
     setup.delivery().push(Pending::new(&deployment, Origin::JustEnded), Duration::ZERO);
+    let complain = |text: String| log::report("heatshield", &anyhow!(text));
     for (_, verdict) in setup.finish_delivery(Duration::ZERO) {
-        let cause = verdict.cause().unwrap_or_default();
-        log::report("heatshield", &anyhow!("Heat has not taken the result yet: {cause}"));
+        match verdict {
+            Verdict::Later(delay) => {
+                complain(format!("Heat has not taken the result yet: {}", delay.cause))
+            }
+            Verdict::Never(cause) => complain(format!("Heat refused the result: {cause}")),
+            Verdict::Stale => say!("Heat no longer lists it, so no result is sent"),
+            Verdict::Delivered => {}
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// A pass from before an upgrade holds no claim, so the deployment that it runs looks interrupted.
-/// A pass of this version soon either claims some deployment or ends.
+/// A pass of this version would soon either claim some deployment or end.
 fn is_run_by_older_pass(journal: &Journal, id: &DeploymentId) -> bool {
-    (0..100).all(|_| {
-        let is_unclaimed = matches!(journal.state(id), State::Interrupted(marker) if marker.trace.is_none())
-            && journal.pass_is_running()
-            && !journal.unfinished().iter().any(|other| journal.is_claimed(other));
-        is_unclaimed.then(|| sleep(POLL)).is_some()
-    })
+    (0..100).all(|_| journal.may_be_run_by_older_pass(id).then(|| sleep(POLL)).is_some())
 }

@@ -3,7 +3,8 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::agent::status::{self, Extent};
-use crate::model::Deployment;
+use crate::journal::{Journal, State};
+use crate::model::{Deployment, Entry};
 use crate::paths::Paths;
 
 /// By its id, its name, or the start of its id. Of several with one name, the latest is meant.
@@ -21,4 +22,28 @@ pub fn find_deployment(paths: &Paths, word: &str) -> Result<Deployment> {
         [] => bail!("there is no deployment {word:?}; `heatshield status --all` lists them"),
         _ => bail!("{} ids start with {word:?}; give more of it", all.len()),
     }
+}
+
+/// The same, but a name means the one deployment of that name that has not ended. An update keeps
+/// the name, so the latest may be the cure for the one that hangs.
+pub fn find_unfinished(paths: &Paths, word: &str) -> Result<Deployment> {
+    let found = find_deployment(paths, word)?;
+    if found.id.as_str() == word || found.name() != word {
+        return Ok(found);
+    }
+    let journal = Journal::new(paths);
+    let all = status::deployments(paths, Extent::All);
+    let unfinished =
+        all.iter().filter(|one| !matches!(journal.state(&one.id), State::Unsent(_) | State::Done));
+    let mut named = Vec::from_iter(unfinished.map(Entry::open).filter(|one| one.name() == word));
+    let describe = |one: &Deployment| {
+        let has_begun = journal.state(&one.id) != State::New;
+        format!("{} ({})", one.id, if has_begun { "begun" } else { "queued" })
+    };
+    ensure!(
+        named.len() <= 1,
+        "several deployments are named {word:?}; give one of their ids: {}",
+        Vec::from_iter(named.iter().map(describe)).join(", ")
+    );
+    Ok(named.pop().unwrap_or(found))
 }

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod filesystem;
+pub mod mark;
 mod mounts;
 mod raw;
 mod syscalls;

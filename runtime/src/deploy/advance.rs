@@ -19,6 +19,7 @@ use crate::signal;
 const REBOOT_STATUS: i64 = 194;
 const REBOOT_LIMIT: u32 = 5;
 const UNRECORDED: &str = "the hook was not started, because that could not be recorded";
+pub(super) const NEVER_RAN: &str = "it did not run";
 const NOT_RESUMED: &str = "the hook has done a part of its work, and cannot be run again";
 
 /// All that a deployment needs beside the journal.
@@ -211,7 +212,7 @@ impl<H: Host> Advance<'_, H> {
             (Answer::Cancelled, _) if has_begun => {
                 format!("{}; the hook may have done a part of its work", Cancellation::Requested)
             }
-            (Answer::Cancelled, _) => format!("{}; it did not run", Cancellation::Requested),
+            (Answer::Cancelled, _) => format!("{}; {NEVER_RAN}", Cancellation::Requested),
             (_, Some(cause)) if has_begun => {
                 format!("interrupted: the hook did not finish, and {cause}")
             }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::advance::{Advance, Flow, Host};
+use super::advance::{Advance, Flow, Host, NEVER_RAN};
 use super::step::Occasion;
 use crate::journal::disk::Guard;
 use crate::journal::{Journal, State};
@@ -22,6 +22,8 @@ pub struct Cancelling<'a> {
 pub enum Cancelled {
     BeforeItBegan,
     AfterItBegan,
+    /// It had asked for a reboot, which may still come.
+    BeforeItsReboot,
 }
 
 impl<'a> Cancelling<'a> {
@@ -52,9 +54,10 @@ impl<'a> Cancelling<'a> {
         let when = match claim.state() {
             State::Unknown(cause) => bail!(cause),
             State::Unsent(_) | State::Done => {
-                return claim.flush().and_then(|()| self.ended_by_pass()).map(Some);
+                return claim.flush().and_then(|()| self.ended_elsewhere()).map(Some);
             }
             State::New => Cancelled::BeforeItBegan,
+            State::Rebooting(_) => Cancelled::BeforeItsReboot,
             _ => Cancelled::AfterItBegan,
         };
         let mut advance =
@@ -70,12 +73,12 @@ impl<'a> Cancelling<'a> {
         Ok(Some(when))
     }
 
-    fn ended_by_pass(&self) -> Result<Cancelled> {
+    fn ended_elsewhere(&self) -> Result<Cancelled> {
         let id = &self.deployment.id;
-        let is_cancelled = match self.journal.result(id) {
-            Ok(Some(result)) => {
-                result.text(Outcome::STDERR).contains(&Cancellation::Requested.to_string())
-            }
+        let said =
+            self.journal.result(id).map(|stored| stored.map(|one| one.text(Outcome::STDERR)));
+        let is_cancelled = match &said {
+            Ok(Some(said)) => said.contains(&Cancellation::Requested.to_string()),
             // A run that has filled the disk leaves no result to look at.
             Ok(None) => self.request.is_some(),
             Err(_) => false,
@@ -83,6 +86,8 @@ impl<'a> Cancelling<'a> {
         if !is_cancelled {
             bail!("{id} finished before it could be cancelled; `heatshield status {id}` shows how");
         }
-        Ok(Cancelled::AfterItBegan)
+        let never_ran =
+            said.is_ok_and(|said| said.is_some_and(|said| said.trim_end().ends_with(NEVER_RAN)));
+        Ok(if never_ran { Cancelled::BeforeItBegan } else { Cancelled::AfterItBegan })
     }
 }

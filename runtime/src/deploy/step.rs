@@ -1,4 +1,5 @@
-//! What to do next with a deployment. This is the one place that decides it, and it touches nothing.
+//! What to do next with a deployment. Nothing is run or answered but on the word of this function,
+//! which touches nothing.
 
 use crate::journal::State;
 use crate::model::Kind;

@@ -10,6 +10,7 @@ use rustix::process::Pid;
 use super::{Journal, State};
 use crate::confine::tree;
 use crate::files;
+use crate::model::DeploymentId;
 
 /// If the machine is still up after this long, the reboot is not coming.
 const REBOOT_WAIT: Duration = Duration::from_secs(600);
@@ -51,6 +52,13 @@ impl Journal {
 
     pub fn pass_is_running(&self) -> bool {
         files::is_locked(&self.deployed)
+    }
+
+    /// A pass from before an upgrade holds no claim, so the deployment that it runs looks interrupted.
+    pub fn may_be_run_by_older_pass(&self, id: &DeploymentId) -> bool {
+        matches!(self.state(id), State::Interrupted(marker) if marker.trace.is_none())
+            && self.pass_is_running()
+            && !self.unfinished().iter().any(|other| self.is_claimed(other))
     }
 
     /// It copies, since /run is another file system, and renames last, so a crash leaves no half.

@@ -15,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::init::is_readable;
 use super::{Exit, GRACE_PERIOD, Launch};
 use crate::capability::programs;
+use crate::confine::mark::Mark;
 use crate::confine::tree::{self, Process};
 
-/// Every process that a run's programs start inherits this variable, even one that becomes a daemon.
+/// A run's processes inherit its tag as this variable and as a [`Mark`]. Few lose both.
 const TAG_VARIABLE: &str = "HEATSHIELD_RUN";
 /// A process that is stuck in the kernel outlasts SIGKILL, but it can run no more of its own code.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
@@ -81,7 +82,7 @@ impl HostPrograms {
         command.process_group(0).env(TAG_VARIABLE, &self.trace.tag).stdout(stdout).stderr(stderr);
         let (exit, alive) = io::pipe()?;
         record(&self.trace);
-        let child = match command.spawn() {
+        let child = match Mark::from_tag(&self.trace.tag).give(|| command.spawn()) {
             Ok(child) => child,
             Err(error) => return Ok(Err(launch.explain_to_operator(&error))),
         };
@@ -160,6 +161,7 @@ impl Search {
 
     fn find(&mut self) -> Vec<Process> {
         let (tag, session) = (format!("{TAG_VARIABLE}={}", self.trace.tag), self.trace.session);
+        let mark = Some(Mark::from_tag(&self.trace.tag));
         // Once the program is gone, its pid may be given to another process and name its group.
         let program = self.trace.program.and_then(|(pid, started)| {
             Pid::from_raw(pid).filter(|pid| tree::start_time(*pid).is_none_or(|now| now == started))
@@ -174,12 +176,14 @@ impl Search {
             };
             Some(process.pid) == program
                 || in_group
-                || may_have_tag && tree::has_variable(process.pid, &tag)
+                || may_have_tag
+                    && (Mark::of(process.pid) == mark || tree::has_variable(process.pid, &tag))
                 || self.known.contains(&(process.pid, tree::start_time(process.pid)))
         });
-        // A script may have started a new agent, and then this very process is one of the run's.
+        // A script may have started a new agent, or the very `cancel` that this process is.
         let spared: Vec<Pid> = tree::ancestors().chain([process::getpid()]).collect();
         found.retain(|process| process.is_alive && !spared.contains(&process.pid));
+        found.retain(|process| Mark::of(process.pid) != Some(Mark::AGENT));
         self.known.extend(found.iter().map(|process| (process.pid, tree::start_time(process.pid))));
         found
     }

@@ -1,11 +1,9 @@
 //! The run worker: one call into one hook.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 
 use wasmtime::component::{Component, InstancePre, ResourceTable, ResourceTableError};
-use wasmtime::error::Context;
 use wasmtime::{Result, Store, Trap};
 use wasmtime_wasi::{I32Exit, WasiCtx};
 
@@ -14,6 +12,7 @@ use super::protocol::{Call, Ending, Job, REQUEST_LIMIT, Request};
 use super::{State, engine, filesystem, http, import, link, listen, memory, modes, tell, wit};
 use crate::confine::{self, Enforced};
 use crate::policy::Limit;
+use crate::trust::{self, Writers};
 
 /// `when_ready` is called once all that does not depend on the job is done.
 pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
@@ -24,7 +23,7 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     when_ready()?;
 
     let mut job: Job = listen()?;
-    let artifact = File::open(&job.artifact).context("failed to open the compiled hook")?;
+    let artifact = trust::open(&job.artifact, Writers::Agent).map_err(import)?;
     let mut store = Store::new(&engine, state(&job)?);
     store.limiter(|state| &mut state.memory);
     store.set_hostcall_fuel(REQUEST_LIMIT);

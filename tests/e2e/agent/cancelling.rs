@@ -209,3 +209,46 @@ fn an_outage_an_empty_reply_or_a_lost_cache_withdraws_nothing() {
         [0, 0]
     );
 }
+
+#[test]
+fn a_name_that_an_update_has_given_to_a_second_deployment_is_ambiguous() {
+    let (node, heat) = node_running("host", "");
+    let (old, new) = (gated(&node).with("name", "app"), script("true").with("name", "app"));
+    heat.list(&[&old]);
+    let _agent = node.agent();
+    node.wait_for_file("runs");
+    heat.list(&[&new]);
+    wait_until("the update to be seen", || node.run(&["status", &new.id()]).code == 0);
+    let refused = node.run(&["cancel", "app"]);
+    assert_eq!(refused.code, 2);
+    assert_contains(refused.stderr, &format!("{} (begun), {} (queued)", old.id(), new.id()));
+    assert_contains(node.run(&["cancel", &old.id()]).ok(), "no result is sent");
+    assert_eq!(heat.result_of(&new)["deploy_status_code"], 0);
+}
+
+#[test]
+fn a_daemon_that_drops_its_environment_is_ended_but_an_agent_that_the_script_started_is_not() {
+    let (node, _heat) = node_running("host", "");
+    let (root, pids) = (node.at(""), node.at("out/pids"));
+    let hanging = script(&format!(
+        "daemon=$(env -i setsid sh -c 'sleep 600 > /dev/null 2>&1 & echo $!')
+        setsid {BINARY} --root {root} agent > /dev/null 2>&1 &
+        until {BINARY} --root {root} status | grep -q 'running as pid'; do sleep 0.05; done
+        echo $daemon $! > {pids}; sleep 600"
+    ));
+    let _apply = node.start(&mut node.apply_command(&hanging));
+    let pids = node.wait_for_file("out/pids");
+    node.run(&["cancel", &hanging.id()]).ok();
+    let alive = Vec::from_iter(pids.split_whitespace().map(is_alive));
+    node.kill_everything();
+    assert_eq!(alive, [false, true]);
+}
+
+#[test]
+fn cancelling_before_a_reboot_says_that_the_reboot_still_stands() {
+    let node =
+        Node::with_policy("reboot_command = 'true'\n[hook.script]\nexec = 'host'\nreboot = true");
+    let rebooting = script("exit 194");
+    assert_eq!(Ran::of(&mut node.apply_command(&rebooting)).code, 1);
+    assert_contains(node.run(&["cancel", &rebooting.id()]).ok(), "call off the reboot");
+}
