@@ -65,9 +65,16 @@ impl Journal {
 impl Claim {
     /// It is never `Running`, since the claim is ours.
     pub fn state(&self) -> State {
+        use ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         match (&self.lock, self.journal.stored_state(&self.id)) {
-            // Without the lock we cannot tell whether someone else is running it.
-            (Err(error), State::Interrupted(_) | State::Rebooting(_)) => {
+            // Where no marker can be made, nobody else holds one either.
+            (Err(error), state @ State::Unsent(_))
+                if matches!(error.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem) =>
+            {
+                state
+            }
+            // Without the lock we cannot tell whether someone else is running it, or has its result.
+            (Err(error), State::Interrupted(_) | State::Rebooting(_) | State::Unsent(_)) => {
                 State::Unknown(format!("failed to lock the journal of {}: {error}", self.id))
             }
             (_, state) => state,
