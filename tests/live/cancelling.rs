@@ -6,8 +6,9 @@ use crate::lab::{Stack, template};
 use crate::support::*;
 
 /// Returns once the script hangs. `mark` is in the environment of each of its processes.
-fn hang(transport: &str, policy: &str, mark: &str) -> (Stack, Node, Background) {
-    let stack = Stack::create(&template("hang"), json!({"transport": transport, "mark": mark}));
+fn hang(transport: &str, minutes: u32, policy: &str, mark: &str) -> (Stack, Node, Background) {
+    let parameters = json!({"transport": transport, "mark": mark});
+    let stack = Stack::create_within(minutes, &template("hang"), parameters);
     let node = Node::with_policy(&format!("{HOST_SCRIPTS}{policy}"));
     node.write("etc/os-collect-config.conf", "[DEFAULT]\npolling_interval = 2");
     stack.boot(&node);
@@ -29,9 +30,13 @@ fn mend(stack: &Stack, mark: &str) {
 
 #[test]
 fn an_update_mends_a_stack_whose_script_hangs() {
-    for transport in ["POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"] {
+    let hanging = ["POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"].map(|transport| {
         let mark = uuid::Uuid::new_v4().to_string();
-        let (stack, _node, _agent) = hang(transport, "on_withdraw = 'cancel'", &mark);
+        (hang(transport, 1, "on_withdraw = 'cancel'", &mark), mark)
+    });
+    for ((stack, _node, _agent), mark) in hanging {
+        // Heat updates no resource that is still in progress, so the stack first has to time out.
+        stack.reaches("CREATE_FAILED");
         mend(&stack, &mark);
     }
 }
@@ -39,7 +44,7 @@ fn an_update_mends_a_stack_whose_script_hangs() {
 #[test]
 fn cancel_fails_a_stack_whose_script_hangs_and_an_update_then_mends_it() {
     let mark = uuid::Uuid::new_v4().to_string();
-    let (stack, node, _agent) = hang("POLL_SERVER_CFN", "", &mark);
+    let (stack, node, _agent) = hang("POLL_SERVER_CFN", 30, "", &mark);
     node.run(&["cancel", "stuck"]).ok();
     assert_eq!(count_processes(&mark), 0);
     assert_contains(stack.reaches("CREATE_FAILED"), "cancelled on the server");

@@ -57,15 +57,19 @@ pub struct Stack {
 
 impl Stack {
     pub fn create(template: &str, parameters: Value) -> Self {
+        Self::create_within(30, template, parameters)
+    }
+
+    pub fn create_within(minutes: u32, template: &str, parameters: Value) -> Self {
         let name = format!("test-{}", uuid::Uuid::new_v4().simple());
-        let body = json!({"stack_name": name, "template": template, "parameters": parameters, "timeout_mins": 30});
+        let body = json!({"stack_name": name, "template": template, "parameters": parameters, "timeout_mins": minutes});
         let (status, reply) = heat(Method::POST, "stacks", Some(body));
         assert_eq!(status, 201, "{reply}");
         Self { path: format!("stacks/{name}/{}", reply["stack"].id()) }
     }
 
     pub fn update(&self, parameters: Value) {
-        self.change(Method::PATCH, "", Some(json!({"parameters": parameters})));
+        self.change(Method::PATCH, "", Some(json!({"parameters": parameters, "timeout_mins": 30})));
     }
 
     /// `suspend` or `resume`.

@@ -4,7 +4,7 @@
 //! would complete that update with the old outputs. A result therefore goes only to a Heat that is
 //! known to list it. And nothing is cancelled, skipped or cleaned up unless Heat is known not to.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -40,7 +40,7 @@ impl Lists {
         if all.iter().any(|(source, _)| *source != Source::Boot) {
             all.retain(|(source, _)| *source != Source::Boot);
         }
-        let ids = all.iter().flat_map(|(_, list)| list).map(|entry| entry.id.clone()).collect();
+        let ids = all.iter().flat_map(|(_, list)| not_replaced(list)).collect();
         all.retain(|(source, _)| *source != Source::Boot);
         Self { all, ids, has_transport: false }
     }
@@ -63,6 +63,28 @@ impl Lists {
             self.is_whole().then_some(false)
         }
     }
+}
+
+/// Heat replaces a failed resource with a new one of the same name, and lists both until the new
+/// one is complete. It no longer waits for the old one, whose result it would take for the new one's.
+fn not_replaced(list: &[Entry]) -> impl Iterator<Item = DeploymentId> {
+    let mut created: HashMap<[String; 2], String> = HashMap::new();
+    let mut describe = |entry: &Entry| {
+        let one = entry.open();
+        let time = one.document["creation_time"].as_str()?.to_owned();
+        let resource =
+            [one.input("deploy_stack_id")?, one.input("deploy_resource_name")?].map(String::from);
+        if one.action() == "CREATE" && created.get(&resource).is_none_or(|known| *known < time) {
+            created.insert(resource.clone(), time.clone());
+        }
+        (one.action() != "DELETE").then_some((resource, time))
+    };
+    let described = Vec::from_iter(list.iter().map(|entry| (entry.id.clone(), describe(entry))));
+    described.into_iter().filter_map(move |(id, found)| {
+        let is_replaced =
+            found.is_some_and(|(resource, time)| created.get(&resource) > Some(&time));
+        (!is_replaced).then_some(id)
+    })
 }
 
 pub struct Listing {
