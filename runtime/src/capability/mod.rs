@@ -5,6 +5,7 @@ pub mod environment;
 pub mod files;
 pub mod http;
 pub mod programs;
+pub mod services;
 
 use std::fmt::{self, Display};
 

@@ -15,9 +15,10 @@ pub struct Layout {
     pub hidden: Vec<PathBuf>,
     /// Files that the run saw with made-up content.
     pub stand_ins: Vec<PathBuf>,
-    /// Trees whose changes are dropped unless they are granted, such as the config dir.
+    /// Trees whose changes are dropped unless a grant is at or below them, such as `/tmp`.
     pub scratch: Vec<PathBuf>,
-    /// A time before the run could read anything.
+    /// When the copy was made, by the precise clock. By the coarse one, the files of the commit
+    /// before this one could seem newer.
     pub began: SystemTime,
 }
 
