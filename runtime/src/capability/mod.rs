@@ -6,6 +6,7 @@ pub mod files;
 pub mod http;
 pub mod programs;
 pub mod services;
+pub mod tcp;
 
 use std::fmt::{self, Display};
 

@@ -11,10 +11,10 @@ use super::{Logged, Observer, Setup};
 use crate::capability::{Refusal, files::Refusal as FileRefusal};
 use crate::catalog::{Catalog, Hook};
 use crate::journal::Audit;
-use crate::model::{Deployment, Group, Kind, Outcome};
+use crate::model::{Deployment, Exec, Group, Kind, Outcome};
 use crate::policy::{Grant, Provider, SandboxSpec, table_line};
 use crate::run::{self, Activity, Canceller, Ending, Monitor, Report, Stream, Tail, Work};
-use crate::sandbox::{Sandbox, Workers, observe_machine};
+use crate::sandbox::{Sandbox, Workers, observe_machine_for_run};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
 use crate::{files, log, signal};
@@ -69,7 +69,7 @@ impl<'a> Runner<'a> {
         Self {
             setup,
             catalog: Catalog::new(&setup.paths, &setup.policy, &setup.client),
-            workers: Workers::default(),
+            workers: Workers::new(&setup.paths),
             more_to_come: false,
         }
     }
@@ -104,7 +104,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn prepare(&self, hook: Rc<Hook>, observer: &mut dyn Observer) -> Result<Prepared> {
-        let spec = hook.spec(&observe_machine(&self.setup.paths));
+        let spec = hook.spec(&observe_machine_for_run(&self.setup.paths));
         let spec = spec.with_context(|| format!("the group {} cannot run", hook.grant.group))?;
         Ok(Prepared { artifact: self.compile(&hook, observer)?, hook, spec })
     }
@@ -243,13 +243,15 @@ impl<'a> Runner<'a> {
     /// A hook sees a refusal as a bare error, so we add what was refused and how to allow it.
     fn with_refusals(&self, said: &str, grant: &Grant, activity: &Activity) -> String {
         // A hook that only passes on its program's status got over whatever it was refused itself.
-        if said.is_empty() && !activity.programs.is_empty() {
-            return String::new();
-        }
+        // The refusals of a copy's proxy are its programs'.
+        let got_over = said.is_empty() && !activity.programs.is_empty();
+        let is_programs =
+            |refusal: &Refusal| grant.exec == Exec::Isolated && matches!(refusal, Refusal::Http(_));
         // Libraries look before they write, and allowing the write allows the look too.
         let is_look = |refusal: &Refusal| matches!(refusal, Refusal::Files(FileRefusal::Read(_)));
         let only_looked = activity.refusals.iter().all(is_look);
         let telling = activity.refusals.iter().filter(|refusal| only_looked || !is_look(refusal));
+        let telling = telling.filter(|refusal| !got_over || is_programs(refusal));
         let mut lines = vec![clipped(said, MESSAGE_LIMIT)];
         for refusal in telling.take(REFUSALS_SHOWN) {
             let advice = grant.remedy(refusal).map(|remedy| {

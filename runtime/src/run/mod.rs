@@ -25,6 +25,7 @@ use watch::{Halt, Watch};
 use crate::capability::Refusal;
 use crate::http::Client;
 use crate::model::{Deployment, json};
+use crate::policy::LimitedBy;
 use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, Workers};
 use crate::worker::protocol::{self, Call};
 use crate::worker::wit;
@@ -97,6 +98,7 @@ pub struct Activity {
     pub peak_memory: u64,
     /// The Landlock ABI that the kernel enforced in full, or 0.
     pub landlock_abi: i32,
+    pub limited_by: LimitedBy,
 }
 
 /// Has the sandbox's worker load a compiled hook.
@@ -116,15 +118,23 @@ impl RunHandle {
         monitor: &mut dyn Monitor,
     ) -> Result<Report> {
         let Self { canceller, mut sandbox } = self;
+        sandbox.await_ready()?;
         let grant = sandbox.spec.grant.clone();
-        let mut activity =
-            Activity { landlock_abi: sandbox.spec.landlock_abi, ..Activity::default() };
+        let (landlock_abi, limited_by) = (sandbox.spec.landlock_abi, sandbox.spec.limited_by);
+        let mut activity = Activity { landlock_abi, limited_by, ..Activity::default() };
         let mut watch = Watch::new(&mut sandbox.worker, grant.limits.clone(), canceller, monitor)?;
         watch.poll_disk(sandbox.disk_usage());
 
         let said = watch.send(&mut sandbox.worker, &protocol::encode(&())?).and_then(|()| {
-            Server { client, sandbox: &mut sandbox, watch: &mut watch, activity: &mut activity }
-                .serve()
+            let mut server = Server {
+                client,
+                sandbox: &mut sandbox,
+                watch: &mut watch,
+                activity: &mut activity,
+            };
+            let said = server.serve();
+            server.record_destinations();
+            said
         });
         activity.peak_memory = sandbox.worker.peak_memory();
         let said = said.map_err(|halt| halt.explained_by(&mut sandbox.worker));
@@ -134,7 +144,7 @@ impl RunHandle {
             watch.linger(GRACE_PERIOD, |_| !sandbox.has_processes());
             sandbox.kill();
         }
-        let finished = sandbox.finish(workers, || watch.finish());
+        let (finished, _view) = sandbox.finish(workers, || watch.finish());
 
         let ending = match (said, finished) {
             (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),

@@ -74,9 +74,13 @@ fn wait(
     let (started, poller) = (Instant::now(), sandbox.poll_processes());
     loop {
         watch.wait(sandbox.program_fd().map(|fd| (fd, PollFlags::IN)))?;
-        if let Some(limit) = poller.as_ref().and_then(Poller::found) {
+        // At its limit on memory the kernel may have killed init, so the limits are asked first.
+        let exit = sandbox.program_exit();
+        if let Some(limit) =
+            poller.as_ref().and_then(Poller::found).or_else(|| sandbox.cgroup_breach())
+        {
             return Err(Halt::Breach(limit));
-        } else if let Some(exit) = sandbox.program_exit()? {
+        } else if let Some(exit) = exit? {
             return Ok(Some(exit));
         } else if watch.worker_is_gone() {
             return Err(Halt::WorkerGone);
@@ -90,7 +94,7 @@ fn wait(
 /// shell reports its child's signal as 128 and the number, but a script may also choose that status.
 fn signal_note(code: i32, grant: &Grant) -> Option<String> {
     let cause = match if code > 128 { code - 128 } else { -code } {
-        libc::SIGXFSZ if grant.exec == Exec::Confined => {
+        libc::SIGXFSZ if grant.exec != Exec::Host => {
             format!("SIGXFSZ, which comes if {}", grant.limits.breach(Limit::Disk, &grant.group))
         }
         libc::SIGXFSZ => "SIGXFSZ: a file grew past the limit on file size (`ulimit -f`)".into(),

@@ -64,8 +64,8 @@ impl Server<'_, '_> {
             self.refused(Refusal::Files(files::Refusal::Write(path).clipped(NOTE_LENGTH)));
             return Err("not granted".into());
         };
-        let owner = self.sandbox.file_owner();
-        let set = opened.and_then(|(dir, rest)| files::set_mode(&dir, &rest, mode, owner));
+        let owners = self.sandbox.file_owners();
+        let set = opened.and_then(|(dir, rest)| files::set_mode(&dir, &rest, mode, owners));
         set.map_err(|error| error.to_string())
     }
 
@@ -84,6 +84,15 @@ impl Server<'_, '_> {
                 Ok(Err(error))
             }
         }
+    }
+
+    /// Records where the run's programs went through its proxy and its `tcp` addresses.
+    pub fn record_destinations(&mut self) {
+        let destinations = self.sandbox.destinations();
+        for reached in destinations.reached {
+            self.activity.is_partial |= !note(&mut self.activity.hosts, reached);
+        }
+        destinations.refused.into_iter().for_each(|refusal| self.refused(Refusal::Http(refusal)));
     }
 
     fn refused(&mut self, refusal: Refusal) {

@@ -25,7 +25,7 @@ pub struct Allowed {
     allow_http: Vec<Origin>,
 
     /// Let it run programs; those of `host` can do all that you can
-    #[arg(long, value_name = "HOW", value_parser = ["confined", "host"])]
+    #[arg(long, value_name = "HOW", value_parser = ["confined", "isolated", "host"])]
     allow_exec: Option<String>,
 
     /// Let it see this environment variable
@@ -61,6 +61,7 @@ impl Allowed {
             env: Variables(self.allow_env),
             exec: match self.allow_exec.as_deref() {
                 Some("host") => Exec::Host,
+                Some("isolated") => Exec::Isolated,
                 Some(_) => Exec::Confined,
                 None => Exec::None,
             },

@@ -1,0 +1,90 @@
+//! The directories of a view that hold nothing of the machine's: /dev, the config dir, and the one
+//! through which a copy reaches the pass.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown, symlink};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, Mode, makedev};
+
+use super::plan::Plan;
+use super::seed::Seed;
+use super::stack::{DISK, Mount};
+use crate::policy::User;
+
+/// Names in the control dir.
+pub const THIS_BINARY: &str = "heatshield";
+const SERVICES_SOCKET: &str = "services.sock";
+const REAL_SYSTEMCTL: &str = "real/systemctl";
+
+/// None of these leads to anything of the machine's.
+const DEVICES: [(&str, u32, u32); 6] = [
+    ("null", 1, 3),
+    ("zero", 1, 5),
+    ("full", 1, 7),
+    ("random", 1, 8),
+    ("urandom", 1, 9),
+    ("tty", 5, 0),
+];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+    ("ptmx", "pts/ptmx"),
+];
+
+pub fn config(plan: &Plan) -> io::Result<PathBuf> {
+    let (dir, root) = (Path::new(DISK).join("config"), plan.ids().base);
+    DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+    let owner = plan.user.unwrap_or(User { uid: root, gid: root });
+    chown(&dir, Some(owner.uid), Some(owner.gid))?;
+    Ok(dir)
+}
+
+pub fn fill_with_devices(seed: &Seed) -> io::Result<()> {
+    for (name, major, minor) in DEVICES {
+        let device = seed.dir.join(name);
+        rustix::fs::mknodat(
+            CWD,
+            &device,
+            FileType::CharacterDevice,
+            Mode::empty(),
+            makedev(major, minor),
+        )?;
+        fs::set_permissions(&device, Permissions::from_mode(0o666))?;
+        chown(&device, Some(seed.ids.base), Some(seed.ids.base))?;
+    }
+    DEVICE_LINKS.iter().try_for_each(|(name, target)| symlink(target, seed.dir.join(name)))?;
+    fs::create_dir(seed.dir.join("pts"))
+}
+
+/// Gives the socket on which the pass hears `systemctl` and `service`, and adds the mounts of this
+/// binary, which stands in for them, and of the real `systemctl`, which serves calls with `--root`.
+pub fn fill_control_dir(
+    seed: &Seed,
+    mounts: &mut Vec<(PathBuf, Mount)>,
+) -> io::Result<UnixListener> {
+    // After an upgrade, the kernel marks the name of the file that this process was started from.
+    let ours = std::env::current_exe()?;
+    let ours = ours
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(ours.clone(), PathBuf::from);
+    let systemctl = ["/usr/bin/systemctl", "/bin/systemctl"]
+        .into_iter()
+        .find_map(|path| fs::canonicalize(path).ok());
+    fs::create_dir(seed.dir.join("real"))?;
+    for (name, program) in [(THIS_BINARY, ours.canonicalize().ok()), (REAL_SYSTEMCTL, systemctl)] {
+        if let Some(program) = program {
+            fs::write(seed.dir.join(name), "")?;
+            mounts.push((seed.covers.join(name), Mount::Program(program)));
+        }
+    }
+    let socket = seed.dir.join(SERVICES_SOCKET);
+    let listener = UnixListener::bind(&socket)?;
+    fs::set_permissions(socket, Permissions::from_mode(0o666))?;
+    Ok(listener)
+}
