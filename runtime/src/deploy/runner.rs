@@ -124,7 +124,7 @@ impl<'a> Runner<'a> {
     ) -> Result<Execution> {
         let (started, clock) = (log::now(), Instant::now());
         let Prepared { hook, spec, .. } = prepared;
-        let Report { ending, streams, activity } =
+        let Report { ending, streams, activity, .. } =
             self.call(prepared, Work::Apply(deployment), supervisor)?;
         let interrupted = matches!(ending, Ending::Interrupted);
         let (outputs, failure) = self.interpret(ending, &spec.grant, &activity);
@@ -203,7 +203,7 @@ impl<'a> Runner<'a> {
         }
         let canceller = handle.canceller.clone();
         supervisor.starting(spec, &canceller)?;
-        let report = handle.wait(client, &mut self.workers, supervisor)?;
+        let report = handle.wait(client, &mut self.workers, supervisor, None)?;
 
         // A compromised worker could claim this to get a second run, so retry only if it ran no
         // program and reached no host.
@@ -215,7 +215,7 @@ impl<'a> Runner<'a> {
         let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
         let mut handle = run::start(sandbox, &self.compile(hook, &mut Logged)?, work)?;
         handle.canceller = canceller;
-        handle.wait(client, &mut self.workers, supervisor)
+        handle.wait(client, &mut self.workers, supervisor, None)
     }
 
     /// The outputs and, for a failure, its message and status.

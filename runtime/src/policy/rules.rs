@@ -11,6 +11,7 @@ use super::{Limits, Source, table_line};
 use crate::capability::environment::Variables;
 use crate::capability::files::Files;
 use crate::capability::http::Origins;
+use crate::capability::services::Services;
 use crate::capability::tcp::{ADDRESS_LIMIT, Addresses};
 use crate::capability::{Capability, Refusal, Remedy};
 use crate::model::{Digest, Exec, Group};
@@ -32,6 +33,7 @@ pub struct Rules {
     pub privileged_files: bool,
     pub http: Origins,
     pub tcp: Addresses,
+    pub services: Services,
     pub env: Variables,
     pub user: Option<String>,
     pub signal_credentials: Option<bool>,
@@ -67,6 +69,8 @@ pub struct Grant {
     pub http: Origins,
     #[serde(default)]
     pub tcp: Addresses,
+    #[serde(default)]
+    pub services: Services,
     pub env: Variables,
     pub user: Option<String>,
     pub signal_credentials: bool,
@@ -164,6 +168,10 @@ impl Rules {
             !self.privileged_files || changes == Changes::Commit,
             "`privileged_files` needs changes = \"commit\"; remove it"
         );
+        ensure!(
+            self.services.0.is_empty() || changes != Changes::Discard,
+            "`services` would change the machine, and changes = \"discard\" must not; remove one"
+        );
         ensure!(is_isolated || self.tcp.0.is_empty(), "`tcp` needs exec = \"isolated\"");
         ensure!(self.tcp.0.len() <= ADDRESS_LIMIT, "`tcp` takes at most {ADDRESS_LIMIT} addresses");
         ensure!(
@@ -183,6 +191,7 @@ impl Rules {
         self.write.extend(more.write);
         self.http.0.extend(more.http.0);
         self.tcp.0.extend(more.tcp.0);
+        self.services.0.extend(more.services.0);
         self.env.0.extend(more.env.0);
         if more.exec != Exec::None {
             self.exec = more.exec;
@@ -215,6 +224,7 @@ impl Grant {
             privileged_files: rules.privileged_files,
             http: rules.http.clone(),
             tcp: rules.tcp.clone(),
+            services: rules.services.clone(),
             env: rules.env.clone(),
             user: rules.user.clone(),
             signal_credentials: rules.signal_credentials.unwrap_or(rules.exec == Exec::Host),
@@ -224,8 +234,8 @@ impl Grant {
         }
     }
 
-    pub(super) fn capabilities(&self) -> [&dyn Capability; 5] {
-        [&self.exec, &self.files, &self.http, &self.tcp, &self.env]
+    pub(super) fn capabilities(&self) -> [&dyn Capability; 6] {
+        [&self.exec, &self.files, &self.http, &self.tcp, &self.services, &self.env]
     }
 
     /// What would allow something that this grant refused, if anything can.
@@ -234,6 +244,8 @@ impl Grant {
             Refusal::Files(refusal) => refusal.remedy(&self.files),
             Refusal::Programs(refusal) => Some(refusal.remedy(&self.group)),
             Refusal::Http(refusal) => Some(refusal.remedy(&self.http)),
+            Refusal::Services(_) if self.changes == Changes::Discard => None,
+            Refusal::Services(refusal) => refusal.remedy(&self.services),
         }
     }
 

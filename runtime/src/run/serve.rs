@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::services::{ServiceFailure, Services};
 use super::watch::{Halt, Watch};
 use super::{Activity, program};
 use crate::capability::{self, Refusal, files, http, programs};
@@ -19,6 +20,7 @@ pub struct Server<'a, 'w> {
     pub sandbox: &'a mut Sandbox,
     pub watch: &'a mut Watch<'w>,
     pub activity: &'a mut Activity,
+    pub services: Services<'a>,
 }
 
 impl Server<'_, '_> {
@@ -43,6 +45,9 @@ impl Server<'_, '_> {
             capability::Request::Run(command) => protocol::encode(&self.run(&command)?),
             capability::Request::SetMode(request) => protocol::encode(&self.set_mode(request)),
             capability::Request::Http(request) => protocol::encode(&self.send(request)?),
+            capability::Request::Services(request) => {
+                protocol::encode(&self.services.answer(&request, self.sandbox, self.watch)?)
+            }
         }?)
     }
 
@@ -56,7 +61,7 @@ impl Server<'_, '_> {
             return Ok(Err(programs::Error::Denied));
         }
         self.activity.is_partial |= !note(&mut self.activity.programs, program);
-        program::run(command, self.sandbox, self.watch)
+        program::run(command, self.sandbox, self.watch, &mut self.services)
     }
 
     fn set_mode(&mut self, files::SetMode { path, mode }: files::SetMode) -> Result<(), String> {
@@ -93,6 +98,15 @@ impl Server<'_, '_> {
             self.activity.is_partial |= !note(&mut self.activity.hosts, reached);
         }
         destinations.refused.into_iter().for_each(|refusal| self.refused(Refusal::Http(refusal)));
+    }
+
+    /// The call of `systemctl` that has failed the deployment, if one has.
+    pub fn take_service_failure(&mut self) -> Option<ServiceFailure> {
+        let failure = self.services.failure.take()?;
+        if let ServiceFailure::Refused(refusal) = &failure {
+            self.refused(Refusal::Services(refusal.clone()));
+        }
+        Some(failure)
     }
 
     fn refused(&mut self, refusal: Refusal) {

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::capability::environment::Variables;
 use crate::capability::http::{Origin, Origins};
+use crate::capability::services::{Pattern, Services};
 use crate::model::{Exec, Group, Manifest};
 use crate::policy::{Machine, Policy, PolicyPath, Rules};
 
@@ -28,6 +29,10 @@ pub struct Allowed {
     #[arg(long, value_name = "HOW", value_parser = ["confined", "isolated", "host"])]
     allow_exec: Option<String>,
 
+    /// Let it start, stop, reload and enable the units that match
+    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
+    allow_services: Vec<Pattern>,
+
     /// Let it see this environment variable
     #[arg(long, value_name = "NAME")]
     allow_env: Vec<String>,
@@ -39,6 +44,10 @@ pub struct Allowed {
 
 fn origin(text: &str) -> Result<Origin> {
     Origin::try_from(text.to_owned())
+}
+
+fn pattern(text: &str) -> Result<Pattern> {
+    Pattern::try_from(text.to_owned())
 }
 
 impl Allowed {
@@ -58,6 +67,7 @@ impl Allowed {
             read: absolute(&self.allow_read)?,
             write: absolute(&self.allow_write)?,
             http: Origins(self.allow_http),
+            services: Services(self.allow_services),
             env: Variables(self.allow_env),
             exec: match self.allow_exec.as_deref() {
                 Some("host") => Exec::Host,

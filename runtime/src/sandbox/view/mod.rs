@@ -25,7 +25,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 use std::{fs, mem};
 
 use anyhow::{Context, Result, anyhow};
@@ -79,9 +79,7 @@ pub struct Entry {
 impl View {
     /// `dir` is an empty directory on disk. A view that nothing writes in needs none.
     pub fn create(plan: &Plan, dir: Option<TempDir>) -> Result<Self> {
-        // Files are stamped by this clock, which lags behind the precise one.
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
-        let began = SystemTime::UNIX_EPOCH + Duration::try_from(now)?;
+        let began = SystemTime::now();
         let user_namespace = (plan.kind == ViewKind::RootCopy).then(user_namespace).transpose()?;
         // The thread's mounts, umask and groups go with it.
         let build = || build::build(plan, dir, user_namespace.map(AsFd::as_fd));

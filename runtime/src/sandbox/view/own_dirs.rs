@@ -85,6 +85,7 @@ pub fn fill_control_dir(
     }
     let socket = seed.dir.join(SERVICES_SOCKET);
     let listener = UnixListener::bind(&socket)?;
+    listener.set_nonblocking(true)?;
     fs::set_permissions(socket, Permissions::from_mode(0o666))?;
     Ok(listener)
 }
