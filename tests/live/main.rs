@@ -7,6 +7,7 @@ mod agent;
 mod apply;
 mod authors;
 mod chain;
+mod copy;
 mod distribution;
 mod full_disk;
 mod lab;

@@ -88,7 +88,7 @@ impl Refusal {
         let line = if group.is_wasm() {
             "exec = \"confined\""
         } else {
-            "exec = \"host\"  # as root; \"confined\" has no root or network"
+            "exec = \"host\"  # as root; safer are \"isolated\" and \"confined\""
         };
         Remedy { key: "exec", value: "confined".into(), line: line.into() }
     }

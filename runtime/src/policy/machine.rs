@@ -47,6 +47,15 @@ impl Machine {
         Self { is_root: true, mapped_uids, landlock_abi, try_view, has_cgroup: true, ..self }
     }
 
+    /// Why such a view cannot be made here, if it cannot.
+    pub fn view(&self, kind: ViewKind) -> Result<(), String> {
+        if self.is_root {
+            (self.try_view)(&self.paths, kind)
+        } else {
+            Err("the agent is not root".into())
+        }
+    }
+
     /// A default location, or what an environment variable puts in its place.
     pub(super) fn location(&self, variable: &str, default: impl AsRef<Path>) -> PathBuf {
         match self.variables.get(&OsString::from(variable)).filter(|value| !value.is_empty()) {

@@ -188,8 +188,7 @@ fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<Strin
                 fix: "remove that grant, or use exec = \"host\"".into(),
             });
         }
-        None if !machine.is_root => Err("the agent is not root".into()),
-        None => (machine.try_view)(&machine.paths, kind),
+        None => machine.view(kind),
     };
     match tried {
         Ok(()) => Ok((kind, None)),
