@@ -24,6 +24,9 @@ const OBEYED: &[&str] = &[
     "/etc/sudoers.d", "/etc/sysconfig", "/etc/sysctl.d", "/etc/systemd", "/etc/tmpfiles.d",
     "/etc/udev", "/etc/yum.repos.d", "/run/systemd", "/var/lib/dpkg", "/var/spool/cron",
     "/etc/heatshield", "/etc/os-collect-config.conf.d", "/var/lib/heatshield",
+    "/etc/bash.bashrc", "/etc/crontab", "/etc/environment", "/etc/fstab", "/etc/group",
+    "/etc/ld.so.conf", "/etc/ld.so.preload", "/etc/passwd", "/etc/profile", "/etc/rc.local",
+    "/etc/shadow", "/etc/sudoers",
 ];
 
 /// The server's credentials for Heat are here, or deployments with theirs.

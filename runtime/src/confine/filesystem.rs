@@ -118,14 +118,26 @@ pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {
             if wall.view.is_some() {
                 allow(vec![Path::new("/")], READ | run)?;
                 allow(TERMINALS.map(Path::new).into(), WRITE | AccessFs::IoctlDev)?;
+                let sockets = AccessFs::MakeSock | AccessFs::ResolveUnix;
+                allow(home, sockets)?;
                 // A right holds for all that is below its directory, a grant in /tmp included.
-                let holds_grant = |dir: &&Path| wall.write.iter().any(|one| one.starts_with(dir));
-                let (shared, others) =
-                    wall.temporary.iter().map(PathBuf::as_path).partition(holds_grant);
-                allow(shared, WRITE | run | AccessFs::Refer)?;
-                allow([home, others].concat(), own | AccessFs::MakeSock | AccessFs::ResolveUnix)?;
+                for dir in &wall.temporary {
+                    let rights = if overlaps(dir, &wall.write) {
+                        WRITE | run | AccessFs::Refer
+                    } else if overlaps(dir, &wall.read) {
+                        own
+                    } else {
+                        own | sockets
+                    };
+                    allow(vec![dir], rights)?;
+                }
             }
         }
     }
     Ok(Some(ruleset))
+}
+
+fn overlaps(dir: &Path, grants: &[PathBuf]) -> bool {
+    let mut grants = grants.iter().flat_map(|grant| grant.canonicalize());
+    grants.any(|grant| grant.starts_with(dir) || dir.starts_with(grant))
 }

@@ -46,10 +46,10 @@ pub fn new_user_namespace(base: u32, count: u32) -> io::Result<OwnedFd> {
     Ok(opened?.into())
 }
 
-/// Gives the calling thread a network of only loopback, and its own IPC and host name. The next
+/// Gives the calling thread a network of only loopback, and its own IPC. The next
 /// process that it starts is the first of a new process namespace. It can start no more threads.
 pub fn unshare_network_and_processes() -> io::Result<OwnedFd> {
-    unshare(libc::CLONE_NEWNET | libc::CLONE_NEWIPC | libc::CLONE_NEWUTS | libc::CLONE_NEWPID)?;
+    unshare(libc::CLONE_NEWNET | libc::CLONE_NEWIPC | libc::CLONE_NEWPID)?;
     let mut request = interface_request("lo");
     request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING) as i16;
     configure(AddressFamily::INET, libc::SIOCSIFFLAGS, &request)?;
@@ -57,6 +57,11 @@ pub fn unshare_network_and_processes() -> io::Result<OwnedFd> {
     // programs only lack the ports below 1024.
     let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     Ok(File::open("/proc/thread-self/ns/net")?.into())
+}
+
+/// Gives the calling thread a host name of its own, which starts as the machine's is now.
+pub fn unshare_host_name() -> io::Result<()> {
+    unshare(libc::CLONE_NEWUTS)
 }
 
 /// Does `work` in another network namespace. The sockets that it opens stay in that network.

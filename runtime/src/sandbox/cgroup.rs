@@ -35,6 +35,19 @@ pub struct Cgroup {
     settings: Vec<(&'static str, String)>,
 }
 
+#[derive(Default)]
+pub struct Cgroups {
+    pub programs: Option<Cgroup>,
+    pub worker: Option<Cgroup>,
+}
+
+impl Cgroups {
+    /// Sets the limits again if a restart of the agent has lifted them.
+    pub fn keep_limits(&self) {
+        self.programs.iter().chain(&self.worker).for_each(Cgroup::keep_limits);
+    }
+}
+
 /// The delegated cgroup that a process is in or just below, if it has all that we need.
 pub fn delegated_to(pid: Pid) -> Option<PathBuf> {
     let listed = fs::read_to_string(format!("/proc/{}/cgroup", pid.as_raw_nonzero())).ok()?;
@@ -98,8 +111,7 @@ impl Cgroup {
         fs::write(self.dir.join("cgroup.procs"), pid.as_raw_nonzero().to_string())
     }
 
-    /// Sets the limits again if a restart of the agent has lifted them.
-    pub fn keep_limits(&self) {
+    fn keep_limits(&self) {
         let Some(((file, _), top)) = self.settings.first().zip(self.dir.parent()) else { return };
         let is_set =
             fs::read_to_string(self.dir.join(file)).is_ok_and(|now| !now.starts_with("max"));

@@ -2,6 +2,7 @@
 //! its view and network, its worker and its programs. Dropping it ends them.
 
 pub mod cgroup;
+mod create;
 mod directories;
 mod helper;
 mod host;
@@ -26,7 +27,7 @@ use anyhow::Result;
 use cap_std::fs::Dir;
 use rustix::process::geteuid;
 
-use cgroup::Cgroup;
+use cgroup::Cgroups;
 use directories::Directories;
 pub use helper::{Helper, own_command};
 use host::HostPrograms;
@@ -39,8 +40,8 @@ pub use machine::{observe_machine, observe_machine_for_run};
 use network::{Destinations, Network};
 use pause::Paused;
 pub use usage::{DiskUsage, Poller};
+use view::COPY_IDS;
 pub use view::View;
-use view::{COPY_IDS, Plan};
 pub use workers::Workers;
 
 use crate::capability::programs;
@@ -48,7 +49,7 @@ use crate::changes::Layout;
 use crate::confine::{self, Wall};
 use crate::model::Exec;
 use crate::paths::Paths;
-use crate::policy::{Identity, Limit, LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
+use crate::policy::{Identity, Limit, SandboxSpec};
 use crate::worker::protocol::{Call, Job};
 
 /// How long processes have to end by themselves between SIGTERM and SIGKILL.
@@ -64,8 +65,7 @@ pub struct Sandbox {
     pub worker: Helper,
     network: Option<Network>,
     paused: Paused,
-    /// The programs' cgroup, and the worker's.
-    cgroups: [Option<Cgroup>; 2],
+    cgroups: Cgroups,
     directories: Directories,
     view: Option<View>,
 }
@@ -80,91 +80,7 @@ enum Programs {
 /// Our ends of a program's stdout and stderr, or why it did not start.
 pub type Spawned = Result<[OwnedFd; 2], programs::Error>;
 
-/// Whether a run's programs get processes and a network of their own.
-fn needs_namespaces(spec: &SandboxSpec) -> bool {
-    spec.view.kind != ViewKind::Machine && spec.grant.exec != Exec::None
-}
-
-/// A failure to make a view, in the words that `doctor` has for it.
-fn without_view(spec: &SandboxSpec, error: anyhow::Error) -> anyhow::Error {
-    match spec.view.kind {
-        ViewKind::Copy | ViewKind::RootCopy => SpecRefusal::no_copy(&format!("{error:#}")).into(),
-        ViewKind::Machine | ViewKind::Private => error.context("failed to make its private view"),
-    }
-}
-
 impl Sandbox {
-    pub fn create(spec: SandboxSpec, paths: &Paths, workers: &mut Workers) -> Result<Self> {
-        let namespaces = needs_namespaces(&spec).then(|| workers.take_namespaces());
-        let view = Self::create_view(&spec, paths)?;
-        let directories = match &view {
-            Some(view) => Directories::in_view(&spec, view)?,
-            None => Directories::create(&spec, paths)?,
-        };
-        let programs = match spec.grant.exec {
-            Exec::Host => Programs::Host(HostPrograms::new()),
-            Exec::Confined | Exec::Isolated | Exec::None => Programs::Confined(None),
-        };
-        let (worker, paths) = (workers.take(&spec)?, paths.clone());
-        let (network, paused, cgroups) = Default::default();
-        let mut sandbox =
-            Self { spec, paths, programs, worker, network, paused, cgroups, directories, view };
-        if let Some(namespaces) = namespaces {
-            sandbox
-                .move_into_view(namespaces)
-                .map_err(|error| without_view(&sandbox.spec, error))?;
-        }
-        Ok(sandbox)
-    }
-
-    fn create_view(spec: &SandboxSpec, paths: &Paths) -> Result<Option<View>> {
-        if spec.view.kind == ViewKind::Machine {
-            return Ok(None);
-        }
-        Directories::create_direct_grants(spec)?;
-        let dir = directories::fresh_dir(paths, None)?;
-        let view = Plan::of_run(spec).and_then(|plan| View::create(&plan, Some(dir)));
-        view.map(Some).map_err(|error| without_view(spec, error))
-    }
-
-    fn move_into_view(&mut self, namespaces: init::Namespaces) -> Result<()> {
-        let Some(view) = &self.view else { return Ok(()) };
-        let ((process, network), grant) = (namespaces.finish()?, &self.spec.grant);
-        let init = Init::in_view(process, view.entry(), self.wall(), &grant.limits)?;
-        self.programs = Programs::Confined(Some(init));
-        if grant.exec == Exec::Isolated {
-            self.network = Some(Network::open(network, grant)?);
-        }
-        Ok(())
-    }
-
-    /// Finishes what [`create`](Self::create) began, which goes on while the worker loads its hook.
-    /// No guest code may run before this succeeds.
-    pub fn await_ready(&mut self) -> Result<()> {
-        if self.spec.limited_by == LimitedBy::Cgroup && self.enter_cgroups().is_err() {
-            self.spec.limited_by = LimitedBy::Polling;
-        }
-        match &mut self.programs {
-            Programs::Confined(Some(init)) if self.view.is_some() => {
-                init.await_ready().map_err(|error| without_view(&self.spec, error))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn enter_cgroups(&mut self) -> Result<()> {
-        let (grant, wall) = (&self.spec.grant, self.wall());
-        if let Some(cpu) = grant.cpu {
-            self.cgroups[1].insert(Cgroup::for_worker(cpu)?).add(self.worker.pid)?;
-        }
-        if let (Programs::Confined(init), true) = (&mut self.programs, grant.exec != Exec::None) {
-            let running = init.take().map_or_else(|| Init::start(wall, &grant.limits), Ok)?;
-            let pid = init.insert(running).pid();
-            self.cgroups[0].insert(Cgroup::for_programs(grant)?).add(pid)?;
-        }
-        Ok(())
-    }
-
     pub fn config_dir(&self) -> &Path {
         &self.directories.config
     }
@@ -292,9 +208,8 @@ impl Sandbox {
 
     /// The limit that the kernel has enforced on the run's programs, if it has.
     pub fn cgroup_breach(&self) -> Option<Limit> {
-        let breach = self.cgroups[0].as_ref()?.breach();
-        self.cgroups.iter().flatten().for_each(Cgroup::keep_limits);
-        breach
+        self.cgroups.keep_limits();
+        self.cgroups.programs.as_ref()?.breach()
     }
 
     /// Starts a program. `trace` is given the way to find a host program again, once before it
@@ -400,7 +315,8 @@ impl Sandbox {
     ) -> (T, Option<View>) {
         let Self { spec, programs, worker, network, cgroups, directories, view, .. } = self;
         drop((programs, network));
-        if cgroups[1].is_some() {
+        if cgroups.worker.is_some() {
+            // Its cgroup can be removed only once it is gone.
             drop(worker);
         } else {
             workers.retire(worker, &spec);

@@ -44,7 +44,7 @@ impl Workers {
 
     /// Gets a worker ready for another run like this one.
     pub fn prepare_another(&mut self, spec: &SandboxSpec) {
-        if super::needs_namespaces(spec) {
+        if super::create::needs_namespaces(spec) {
             self.namespaces.get_or_insert_with(Namespaces::start);
         }
         if spec.tenant {

@@ -8,10 +8,9 @@ use super::*;
 #[test]
 fn a_machine_that_cannot_give_a_copy_refuses_and_doctor_says_so_first() {
     let node = isolated("");
-    // No overlay can be idmapped.
+    // The kernel stacks no more than two overlays, and a copy takes both.
     let setup = "mkdir /srv/empty; mount -t overlay none -o lowerdir=/usr:/srv/empty /usr";
-    let cause =
-        "cannot give it a private copy: failed to mount /usr: its file system cannot be idmapped";
+    let cause = "cannot give it a private copy: failed to mount /usr";
     let doctor = on_machine(&node, setup, &["doctor", "--offline"]);
     assert_contains(&doctor.stdout, cause);
     assert_eq!(doctor.code, 1);

@@ -10,10 +10,11 @@
 //! ```
 //!
 //! Nothing is walked, so making a view costs the same on any machine. [`plan`] decides what shows
-//! where, [`build`] fills the seeds, [`stack`] mounts the layers, and the run's init process moves in.
+//! where, [`places`] fills the seeds, [`stack`] mounts the layers, and the run's init process moves in.
 
 mod build;
 mod own_dirs;
+mod places;
 mod plan;
 mod seed;
 mod stack;
@@ -179,6 +180,7 @@ impl Entry {
             (fs::File::open(&self.root)?, fs::File::open(&self.mount_namespace)?);
         move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
         rustix::process::fchdir(root)?;
+        namespaces::unshare_host_name()?;
         // Root of a copy must see the processes of its other users.
         let processes = if self.user_namespace.is_some() { "" } else { "hidepid=2" };
         let flags = PLAIN_FILES | libc::MS_NOEXEC;

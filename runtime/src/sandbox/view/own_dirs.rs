@@ -12,12 +12,11 @@ use rustix::fs::{CWD, FileType, Mode, makedev};
 use super::plan::Plan;
 use super::seed::Seed;
 use super::stack::{DISK, Mount};
+use crate::capability::services::{REAL_SYSTEMCTL, SOCKET};
 use crate::policy::User;
 
-/// Names in the control dir.
+/// Its name in the control dir.
 pub const THIS_BINARY: &str = "heatshield";
-const SERVICES_SOCKET: &str = "services.sock";
-const REAL_SYSTEMCTL: &str = "real/systemctl";
 
 /// None of these leads to anything of the machine's.
 const DEVICES: [(&str, u32, u32); 6] = [
@@ -41,6 +40,15 @@ pub fn config(plan: &Plan) -> io::Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
     let owner = plan.user.unwrap_or(User { uid: root, gid: root });
     chown(&dir, Some(owner.uid), Some(owner.gid))?;
+    Ok(dir)
+}
+
+/// It is on disk, where it counts towards the run's limit.
+pub fn temporary(plan: &Plan, name: &Path) -> io::Result<PathBuf> {
+    let (dir, root) = (Path::new(DISK).join(name), plan.ids().base);
+    fs::create_dir(&dir)?;
+    chown(&dir, Some(root), Some(root))?;
+    fs::set_permissions(&dir, Permissions::from_mode(0o1777))?;
     Ok(dir)
 }
 
@@ -76,14 +84,14 @@ pub fn fill_control_dir(
     let systemctl = ["/usr/bin/systemctl", "/bin/systemctl"]
         .into_iter()
         .find_map(|path| fs::canonicalize(path).ok());
-    fs::create_dir(seed.dir.join("real"))?;
-    for (name, program) in [(THIS_BINARY, ours.canonicalize().ok()), (REAL_SYSTEMCTL, systemctl)] {
+    let places = [seed.covers.join(THIS_BINARY), REAL_SYSTEMCTL.into()];
+    for (place, program) in places.into_iter().zip([ours.canonicalize().ok(), systemctl]) {
         if let Some(program) = program {
-            fs::write(seed.dir.join(name), "")?;
-            mounts.push((seed.covers.join(name), Mount::Program(program)));
+            seed.file(&place, "")?;
+            mounts.push((place, Mount::Program(program)));
         }
     }
-    let socket = seed.dir.join(SERVICES_SOCKET);
+    let socket = seed.at(Path::new(SOCKET));
     let listener = UnixListener::bind(&socket)?;
     listener.set_nonblocking(true)?;
     fs::set_permissions(socket, Permissions::from_mode(0o666))?;
