@@ -4,10 +4,11 @@
 use anyhow::Result;
 
 use super::cgroup::Cgroup;
-use super::directories::{self, Directories};
+use super::directories::Directories;
 use super::host::HostPrograms;
 use super::init::{Init, Namespaces};
 use super::network::Network;
+use super::scratch::ScratchDir;
 use super::view::{Plan, View};
 use super::{Programs, Sandbox, Workers};
 use crate::model::Exec;
@@ -56,7 +57,7 @@ impl Sandbox {
             return Ok(None);
         }
         Directories::create_direct_grants(spec)?;
-        let dir = directories::fresh_dir(paths, None)?;
+        let dir = ScratchDir::create(paths, None)?;
         let view = Plan::of_run(spec).and_then(|plan| View::create(&plan, Some(dir)));
         view.map(Some).map_err(|error| without_view(spec, error))
     }

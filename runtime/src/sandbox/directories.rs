@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use cap_std::fs::Dir;
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
-use rustix::process::{Pid, geteuid, getpid};
-use tempfile::TempDir;
+use rustix::process::geteuid;
 
+use super::scratch::ScratchDir;
 use super::view::View;
-use crate::confine::tree;
 use crate::files;
 use crate::paths::Paths;
 use crate::policy::{Identity, SandboxSpec, User, ViewKind};
@@ -30,7 +29,7 @@ pub struct Directories {
     pub mounts: Vec<Mount>,
     user: Option<User>,
     /// These are removed when the run ends.
-    scratch: Vec<TempDir>,
+    scratch: Vec<ScratchDir>,
 }
 
 impl Directories {
@@ -39,7 +38,7 @@ impl Directories {
         let mut scratch = Vec::new();
         let config = match &spec.view.config_dir {
             Some(kept) => kept.clone(),
-            None => scratch.push_mut(fresh_dir(paths, user)?).path().to_owned(),
+            None => scratch.push_mut(ScratchDir::create(paths, user)?).path().to_owned(),
         };
         let outputs = spec.view.outputs_dir.clone().unwrap_or(config.clone());
 
@@ -139,7 +138,8 @@ impl Directories {
         let copies = match self.mounts.iter().find(|mount| mount.guest == guest) {
             Some(mount) => mount.host.clone(),
             None => {
-                let host = self.scratch.push_mut(fresh_dir(paths, None)?).path().join("copies");
+                let host =
+                    self.scratch.push_mut(ScratchDir::create(paths, None)?).path().join("copies");
                 fs::create_dir(&host)?;
                 fs::set_permissions(&host, Permissions::from_mode(0o755))?;
                 self.mounts.push(Mount {
@@ -175,38 +175,6 @@ fn create_granted(dir: &Path, user: Option<User>) -> Result<()> {
         chown(dir, user.map(|user| user.uid), user.map(|user| user.gid))?;
     }
     Ok(())
-}
-
-/// A private directory that `user` can reach by its path.
-pub fn fresh_dir(paths: &Paths, user: Option<User>) -> Result<TempDir> {
-    let mut parent = paths.state("work");
-    files::create_dir(&parent, 0o711)?;
-    let open_to_all = |dir: &Path| dir.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
-    if user.is_some() && !parent.ancestors().all(open_to_all) {
-        // The user could not get through a root that is private, as those of `mktemp -d` are.
-        parent = std::env::temp_dir();
-    }
-    let mut builder = tempfile::Builder::new();
-    let started = tree::start_time(getpid()).unwrap_or_default();
-    let prefix = format!("heatshield-{}-{started}-", std::process::id());
-    builder.prefix(&prefix).permissions(Permissions::from_mode(0o700));
-    builder.tempdir_in(&parent).with_context(|| format!("failed to write in {}", parent.display()))
-}
-
-/// Removes the directories of passes that were killed.
-pub fn remove_abandoned(paths: &Paths) {
-    for dir in files::list(&paths.state("work")).unwrap_or_default() {
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        let mut numbers = name.split('-').skip(1).map(|number| number.parse::<u64>().ok());
-        let Some(pid) = numbers.next().flatten().and_then(|pid| Pid::from_raw(pid as i32)) else {
-            continue;
-        };
-        // After a reboot, another process may have that pid. Earlier releases named no start time.
-        let named = numbers.next().flatten();
-        if tree::start_time(pid).is_none_or(|started| named.is_some_and(|named| named != started)) {
-            let _ = fs::remove_dir_all(&dir);
-        }
-    }
 }
 
 /// Gives the config dir to the run's user. The directory's group stays behind as a record of who

@@ -7,8 +7,8 @@ use anyhow::Result;
 use rustix::process::{geteuid, getpid};
 
 use super::cgroup;
-use super::directories::fresh_dir;
 use super::init::{Init, Namespaces};
+use super::scratch::ScratchDir;
 use super::view::{self, Plan, View};
 use crate::confine::{self, Wall};
 use crate::paths::Paths;
@@ -61,7 +61,8 @@ fn try_view(paths: &Paths, kind: ViewKind) -> Result<(), String> {
 
 fn make_and_enter(paths: &Paths, kind: ViewKind) -> Result<()> {
     let (namespaces, plan) = (Namespaces::start(), Plan::of_system(kind)?);
-    let view = View::create(&plan, plan.is_copy().then(|| fresh_dir(paths, None)).transpose()?)?;
+    let view =
+        View::create(&plan, plan.is_copy().then(|| ScratchDir::create(paths, None)).transpose()?)?;
     let (process, _) = namespaces.finish()?;
     let limits = Limits::new(&Rules::default());
     Init::in_view(process, view.entry(), Wall::default(), &limits)?.await_ready()

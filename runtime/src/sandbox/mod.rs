@@ -11,6 +11,7 @@ mod launch;
 mod machine;
 mod network;
 mod pause;
+mod scratch;
 mod usage;
 mod view;
 mod workers;

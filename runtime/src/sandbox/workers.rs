@@ -13,7 +13,7 @@ use anyhow::Result;
 use rustix::process::Pid;
 
 use super::init::Namespaces;
-use super::{Helper, directories, view};
+use super::{Helper, scratch, view};
 use crate::paths::Paths;
 use crate::policy::{SandboxSpec, ViewKind};
 use crate::worker::protocol;
@@ -31,7 +31,7 @@ pub struct Workers {
 impl Workers {
     /// Also clears away what killed passes left of their sandboxes.
     pub fn new(paths: &Paths) -> Self {
-        directories::remove_abandoned(paths);
+        scratch::remove_abandoned(paths);
         Self { fresh: None, fork_server: None, requested_fork: None, spent: None, namespaces: None }
     }
 

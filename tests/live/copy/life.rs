@@ -48,6 +48,7 @@ fn each_limit_names_its_key() {
             "disk = \"4MiB\"",
         ),
         ("cd /usr; n=0; while :; do n=$((n + 1)); : > $n; done", "files = 300"),
+        ("perl -e 'for (1 .. 20000) { mkdir q(d); chdir q(d) }'", "files = 300"),
         ("for n in $(seq 100); do sleep 600 & done; wait", "processes = 20"),
     ] {
         node.deploy(script(lines)).failed_with(key);

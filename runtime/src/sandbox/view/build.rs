@@ -9,7 +9,6 @@ use std::os::unix::fs::{chown, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
 
 use super::Parts;
 use super::places::{self, Prepared};
@@ -19,6 +18,7 @@ use super::stack::{DISK, Mount, Mounter, ROOT, SCAFFOLD};
 use crate::changes::Layer;
 use crate::confine::{mounts, path_of};
 use crate::files;
+use crate::sandbox::scratch::ScratchDir;
 
 pub struct Built {
     pub parts: Parts,
@@ -28,7 +28,7 @@ pub struct Built {
     pub left_out: Vec<PathBuf>,
 }
 
-pub fn build(plan: &Plan, dir: Option<TempDir>, users: Option<BorrowedFd<'_>>) -> Result<Built> {
+pub fn build(plan: &Plan, dir: Option<ScratchDir>, users: Option<BorrowedFd<'_>>) -> Result<Built> {
     mounts::unshare_mounts().context("failed to make a mount namespace")?;
     rustix::process::umask(0o022.into());
     mounts::mount(c"tmpfs", Path::new(SCAFFOLD), 0, "mode=755")

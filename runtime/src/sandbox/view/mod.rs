@@ -32,7 +32,6 @@ use std::{fs, mem};
 use anyhow::{Context, Result, anyhow};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 pub use plan::{Plan, TEMPORARY};
 
@@ -40,6 +39,7 @@ use crate::changes::{IdMap, Layout};
 use crate::confine::mounts::{self, Access, PLAIN_FILES, READ_ONLY};
 use crate::confine::{self, namespaces, path_of};
 use crate::policy::ViewKind;
+use crate::sandbox::scratch::ScratchDir;
 
 /// The ids of root's copy. They lie above those that `useradd` and systemd give to containers, and
 /// below 2³¹, which some programs take for negative.
@@ -66,7 +66,7 @@ struct Parts {
     scaffold: OwnedFd,
     namespace: OwnedFd,
     /// Holds the upper layers and the scratch directories.
-    dir: Option<TempDir>,
+    dir: Option<ScratchDir>,
 }
 
 /// The ways by which root's other processes reach a view, while the pass holds it.
@@ -79,7 +79,7 @@ pub struct Entry {
 
 impl View {
     /// `dir` is an empty directory on disk. A view that nothing writes in needs none.
-    pub fn create(plan: &Plan, dir: Option<TempDir>) -> Result<Self> {
+    pub fn create(plan: &Plan, dir: Option<ScratchDir>) -> Result<Self> {
         let began = SystemTime::now();
         let user_namespace = (plan.kind == ViewKind::RootCopy).then(user_namespace).transpose()?;
         // The thread's mounts, umask and groups go with it.
@@ -128,7 +128,7 @@ impl View {
 
     /// Where all that the run writes is kept, but for direct writes to its grants.
     pub(super) fn dir(&self) -> Option<&Path> {
-        self.parts().dir.as_ref().map(TempDir::path)
+        self.parts().dir.as_ref().map(ScratchDir::path)
     }
 
     pub(super) fn service_listener(&self) -> Option<&UnixListener> {
