@@ -15,8 +15,11 @@ pub mod render;
 
 pub mod deploy;
 
+pub mod delivery;
+
 pub mod collect;
 pub mod journal;
+pub mod merge;
 pub mod signal;
 
 pub mod catalog;

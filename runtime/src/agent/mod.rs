@@ -2,12 +2,13 @@
 //!
 //! The agent runs no hook itself, so it stays small, and a pass outlives it.
 
+mod adoption;
 mod command;
 mod daemon;
-mod pace;
-pub mod presence;
+mod poll_schedule;
 mod resend;
 pub mod status;
+pub mod status_socket;
 mod systemd;
 
 use std::process::ExitStatus;
@@ -16,13 +17,15 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use command::Running;
-use presence::Word;
+use status_socket::AgentStatus;
 
 use crate::collect::{self, Collector, Round};
 use crate::deploy::Handover;
+use crate::deploy::step::{Facts, Occasion, Step, next_step};
 use crate::journal::{Journal, State};
-use crate::model::Kind;
+use crate::model::Entry;
 use crate::paths::Paths;
+use crate::policy::OnInterrupt;
 use crate::settings::{Arguments, REFRESH, Settings};
 
 /// How often to look whether somebody else's pass has ended.
@@ -50,6 +53,7 @@ pub struct Agent {
     started: SystemTime,
     /// Why the last command failed, if it did.
     failure: Option<String>,
+    unwritten: Option<adoption::Unwritten>,
 }
 
 impl Agent {
@@ -71,6 +75,7 @@ impl Agent {
             check_journal: true,
             started: SystemTime::now(),
             failure: None,
+            unwritten: None,
         }
     }
 
@@ -106,23 +111,30 @@ impl Agent {
         Ok(status.filter(|_| !self.awaits_reboot()))
     }
 
-    /// Ends a run of single rounds: sends what is undelivered, and leaves word for `status`.
+    /// Ends a run of single rounds: sends what is undelivered, and leaves its status for `status`.
     pub fn sign_off(&mut self) {
-        resend::once(&self.paths, &self.handover);
-        presence::save(&self.paths, &self.word(false));
+        let mut resender = resend::Resender::start(&self.paths, || {});
+        resender.look(&self.handover, Duration::ZERO);
+        resender.finish();
+        status_socket::save(
+            &self.paths,
+            &AgentStatus { finished_its_rounds: true, ..self.status(false) },
+        );
     }
 
-    fn word(&self, busy: bool) -> Word {
-        Word {
+    fn status(&self, busy: bool) -> AgentStatus {
+        AgentStatus {
             pid: Some(std::process::id()),
             busy,
             sources: self.collector.health(),
-            failure: self.failure.clone(),
+            failure: self.failure.clone().or(self.unwritten.as_ref().map(|one| one.cause.clone())),
+            finished_its_rounds: false,
             arguments: self.handover.arguments.clone(),
         }
     }
 
     fn collect(&mut self) -> Round {
+        self.retry_adoption();
         let round = self.collector.round();
         self.keys.clone_from(&round.keys);
         self.handover.files = self.collector.cache.paths(&round.keys);
@@ -144,9 +156,11 @@ impl Agent {
         if !force && changes.is_empty() && !self.journal_has_work() {
             return Ok(None);
         }
-        let listed = collect::deployments(&self.handover.files).unwrap_or_default().into_iter();
-        let merged = listed.filter(|deployment| deployment.kind == Kind::Merged);
-        self.handover.merged = Some(merged.map(|deployment| deployment.id.to_string()).collect());
+        drop(changes);
+        let merged = self.collector.decide();
+        self.handover.files = self.collector.cache.paths(&merged.keys);
+        (self.keys, self.handover.decisions) = (merged.keys, Some(merged.decisions));
+        let changes = self.collector.cache.changes(&self.keys);
         let (cache, command) = (&self.collector.cache, self.shell_command());
         warn_if_failed(cache.publish(&self.keys));
         // Another command may read the backup. The built-in pass need not wait for it.
@@ -171,15 +185,22 @@ impl Agent {
     fn journal_has_work(&mut self) -> bool {
         if self.check_journal {
             let built_in = self.shell_command().is_none();
-            let listed = collect::deployments(&self.handover.files).unwrap_or_default();
-            self.check_journal =
-                listed.iter().any(|deployment| match self.journal.state(&deployment.id) {
-                    State::Started | State::Rebooting => true,
-                    State::New => {
-                        built_in && matches!(deployment.kind, Kind::Hook(_) | Kind::Malformed(_))
-                    }
-                    State::Unsent(_) | State::Done => false,
+            let needs_a_pass = |entry: &Entry| {
+                let state = self.journal.state(&entry.id);
+                let step = next_step(&Facts {
+                    occasion: Occasion::Turn,
+                    state: &state,
+                    kind: &entry.kind,
+                    is_awaited: true,
+                    is_withdrawn: false,
+                    on_interrupt: OnInterrupt::default(),
                 });
+                // Another command need not keep this journal, and would be run again for ever.
+                (built_in || state != State::New)
+                    && matches!(step, Step::Run { .. } | Step::Answer(_))
+            };
+            let listed = collect::entries(&self.handover.files).unwrap_or_default();
+            self.check_journal = listed.iter().any(needs_a_pass);
         }
         self.check_journal
     }
@@ -188,10 +209,16 @@ impl Agent {
         self.check_journal = true;
         self.collector.forget();
         self.failure = None;
+        self.check_adoption(running.settings);
         if self.awaits_reboot() {
             tracing::info!("waiting for the reboot");
         } else if status.is_some_and(|status| status.success()) {
-            warn_if_failed(self.collector.cache.commit(running.changes));
+            if self.unwritten.is_none() {
+                warn_if_failed(self.collector.cache.commit(running.changes));
+            } else {
+                // The next agent must see a change, or nothing would make it adopt the settings.
+                self.collector.cache.commit_in_memory(&running.changes);
+            }
         } else {
             let status = status.map_or("status unknown".into(), |status| status.to_string());
             let failure = format!("the refresh failed ({status}), and will be repeated");

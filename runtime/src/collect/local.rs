@@ -1,15 +1,12 @@
 //! The two sources that are files on the server.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
-use serde_json::{Map, Value};
-
-use super::{Fetch, Fetched};
+use super::{Fetch, Fetched, joined};
 use crate::files;
 use crate::http::{Client, Error, Kind, Result};
-use crate::model::document;
+use crate::model::{Raw, document};
+use crate::trust::{self, Writers};
 
 /// `heat_local`: what cloud-init wrote at first boot.
 pub struct BootData(pub Vec<PathBuf>);
@@ -24,20 +21,20 @@ fn unreadable(error: anyhow::Error) -> Error {
 impl Fetch for BootData {
     /// A bad file is skipped, and is an error only if there is no good one.
     fn fetch(&mut self, _: &Client, _: bool) -> Result<Fetched> {
-        let (mut merged, mut failure) = (None::<Map<String, Value>>, None);
+        let (mut documents, mut failure) = (Vec::new(), None);
         for file in self.0.iter().filter(|file| file.exists()) {
-            match document::read_json(file) {
-                Ok(Value::Object(members)) => merged.get_or_insert_default().extend(members),
+            match document::read_raw(file) {
+                Ok(document) if document.is_object() => documents.push(document),
                 Ok(_) => {
                     failure = Some(anyhow::anyhow!("{} must hold a JSON object", file.display()))
                 }
                 Err(error) => failure = Some(error),
             }
         }
-        match (merged, failure) {
-            (Some(merged), _) => Ok(Fetched::Document(merged)),
-            (None, Some(error)) => Err(unreadable(error)),
-            (None, None) => Ok(Fetched::Nothing),
+        match failure {
+            _ if !documents.is_empty() => Ok(Fetched::Document(joined(documents))),
+            Some(error) => Err(unreadable(error)),
+            None => Ok(Fetched::Nothing),
         }
     }
 }
@@ -53,27 +50,14 @@ impl Fetch for Directories {
 }
 
 /// What is here becomes root's deployments, so nobody else may be able to write it.
-fn read_directory(dir: &Path) -> anyhow::Result<Vec<(String, Value)>> {
-    let check = |path: &Path| -> anyhow::Result<()> {
-        ensure!(
-            path.metadata()?.mode() & 0o002 == 0,
-            "anyone can write {0}; run: chmod o-w {0}",
-            path.display()
-        );
-        Ok(())
-    };
-    ensure!(
-        dir.metadata()?.uid() == rustix::process::geteuid().as_raw(),
-        "{} must belong to the agent's user",
-        dir.display()
-    );
-    check(dir)?;
+fn read_directory(dir: &Path) -> anyhow::Result<Vec<(String, Raw)>> {
+    trust::open(dir, Writers::Operator(&[]))?;
     let mut documents = Vec::new();
     for file in files::list(dir)? {
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if !name.starts_with('.') && file.is_file() {
-            check(&file)?;
-            documents.push((name, document::read_json(&file)?));
+            let opened = trust::open(&file, Writers::Operator(&[]))?;
+            documents.push((name, document::raw_of(opened, &file)?));
         }
     }
     Ok(documents)

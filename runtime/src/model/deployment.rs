@@ -1,7 +1,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::{DeploymentId, Group, json, python};
+use super::salvage::Salvage;
+use super::{DeploymentId, Group, Raw, json, python};
 
 const UNGROUPED: &str = "Heat::Ungrouped";
 
@@ -18,17 +19,8 @@ const SIGNAL_CREDENTIALS: [&str; 8] = [
 ];
 
 /// Whether a group's config is merged into the metadata instead of given to a hook.
-pub fn is_merged_group(group: &Value) -> bool {
+fn is_merged_group(group: &Value) -> bool {
     group.is_null() || group == "os-apply-config" || group == UNGROUPED
-}
-
-/// A config less the keys with which it could redirect the agent or replace Heat's list.
-pub fn mergeable(config: &Value) -> Value {
-    let mut config = config.clone();
-    if let Some(members) = config.as_object_mut() {
-        members.retain(|key, _| key != "os-collect-config" && key != "deployments");
-    }
-    config
 }
 
 /// One entry of Heat's list. Even a malformed one is kept, because Heat waits for its answer.
@@ -43,7 +35,7 @@ pub struct Deployment {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     Hook(Group),
-    /// See [`is_merged_group`].
+    /// Its config is merged into the metadata instead of given to a hook.
     Merged,
     /// A software component that has no config for this action.
     NothingToDo,
@@ -58,14 +50,29 @@ impl Deployment {
         };
         let (id, kind) = match id {
             Ok(id) => (id, prepare(&mut document)),
+            // Metadata that is not Heat's may list configs without ids, and they are merged.
+            Err(_) if is_bare_config(&document) => {
+                (DeploymentId::standing_in_for(&document.to_string()), prepare(&mut document))
+            }
             Err(error) => (DeploymentId::standing_in_for(&document.to_string()), Err(error)),
         };
         let kind = kind.unwrap_or_else(|error| Kind::Malformed(format!("{error:#}")));
         Self { id, kind, document }
     }
 
-    pub fn list(entries: Vec<Value>) -> Vec<Self> {
-        entries.into_iter().map(Self::new).collect()
+    /// An entry that cannot be parsed is malformed, and keeps only what its answer needs.
+    pub fn read(entry: &Raw) -> Self {
+        entry.parse().map(Self::new).unwrap_or_else(|whole| {
+            let Salvage { document, flaw } = Salvage::of(entry);
+            let why = flaw.unwrap_or_else(|| format!("the deployment {whole}"));
+            Self { kind: Kind::Malformed(why), ..Self::new(document.into()) }
+        })
+    }
+
+    /// Whether [`read`](Self::read) could give [`Kind::Merged`]. This is much cheaper.
+    pub fn may_be_merged(entry: &Raw) -> bool {
+        let group = entry.get("group").map_or(Ok(Value::Null), |group| group.parse());
+        entry.is_object() && group.is_ok_and(|name| is_merged_group(&name) || name == "component")
     }
 
     pub fn name(&self) -> &str {
@@ -106,6 +113,12 @@ impl Deployment {
         }
         copy
     }
+}
+
+fn is_bare_config(document: &Value) -> bool {
+    document["id"].is_null()
+        && document["config"].is_object()
+        && is_merged_group(&document["group"])
 }
 
 fn items(list: &Value) -> &[Value] {

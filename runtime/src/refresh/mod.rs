@@ -1,10 +1,13 @@
 //! One refresh: the phases of os-refresh-config, with the built-in steps among the parts on disk.
 
 mod children;
+mod clean_up;
 mod completion;
+mod entry;
 mod environment;
 pub mod list;
 mod parts;
+mod snapshot;
 pub mod steps;
 mod templates;
 
@@ -12,9 +15,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
-pub use templates::{adopt_settings, render_merged};
+pub use clean_up::{clean_up, note_applied};
+pub use entry::{run_for_agent, run_locked};
+use templates::merger;
+pub use templates::{adopt_settings, check_heats_data, is_own_template, render_merged};
 
 use crate::deploy::{Flow, Setup};
 use crate::paths::{self, Paths};
@@ -22,7 +27,7 @@ use crate::run::stop;
 use crate::text::clipped;
 use children::Children;
 use parts::Part;
-use steps::{Reply, Step, Steps, Verdict};
+use steps::{Ending, Rendered, Reply, Step, Steps};
 
 pub const PHASES: [&str; 4] = ["pre-configure", "configure", "post-configure", "migration"];
 
@@ -40,7 +45,7 @@ pub fn base(paths: &Paths) -> PathBuf {
 }
 
 /// Runs every phase, and then answers the deployments that still wait, whatever happened.
-pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
+fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
     stop::on_signals()?;
     let mut refresh = Refresh {
         setup,
@@ -48,12 +53,12 @@ pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         has_steps: paths::from_env(BASE_VARIABLE).is_none(),
         steps: Steps::new(setup),
         children: Children::new(timeout),
-        metadata: None,
+        rendered: None,
         hooks_had_their_turn: false,
     };
     if refresh.has_steps && setup.handover.is_some() {
         // An agent starts a refresh when there is news, which is nearly always a deployment.
-        refresh.steps.pass()?.warm_up();
+        refresh.steps.pass()?.runner.warm_up();
     }
     let ended = match refresh.phases() {
         // A part that the same signal killed has not failed.
@@ -61,12 +66,12 @@ pub fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         ended => ended,
     };
     let concluded = match &ended {
-        Ok(Flow::Suspended) => Ok(()),
+        Ok(Flow::Suspended) => Ok(Flow::Suspended),
         Ok(Flow::Finished) => refresh.answer(None),
-        Err(error) => refresh.fail(error),
+        Err(error) => Ok(refresh.fail(error)),
     };
     refresh.steps.release();
-    ended.and_then(|flow| concluded.map(|()| flow))
+    ended.and(concluded)
 }
 
 struct Refresh<'a> {
@@ -77,7 +82,7 @@ struct Refresh<'a> {
     steps: Steps<'a>,
     children: Children,
     /// What the templates were rendered from. The agent may have collected more since.
-    metadata: Option<Value>,
+    rendered: Option<Rendered>,
     hooks_had_their_turn: bool,
 }
 
@@ -122,25 +127,24 @@ impl Refresh<'_> {
 
     fn step(&mut self, step: Step) -> Result<Flow> {
         let deploys = matches!(step, Step::Deploy);
-        let reply = match self.children.differ_from_us() {
-            true => {
-                self.steps.release();
-                steps::run_apart(&step, &self.children)
-            }
-            false => self.steps.run(step),
+        let reply = if self.children.differ_from_us() {
+            self.steps.release();
+            steps::run_apart(&step, &self.children)
+        } else {
+            self.steps.run(step)
         };
         // After a hook has used up the time, those behind it run in the next refresh.
         self.hooks_had_their_turn |= deploys && (reply.is_ok() || self.children.timed_out());
         match reply? {
             Reply::Suspended => return Ok(Flow::Suspended),
-            Reply::Rendered(metadata) => self.metadata = Some(metadata),
+            Reply::Rendered(rendered) => self.rendered = Some(rendered),
             Reply::Done => {}
         }
         Ok(Flow::Finished)
     }
 
     /// Heat hears first, since an error handler may hang or reboot.
-    fn fail(&mut self, error: &anyhow::Error) -> Result<()> {
+    fn fail(&mut self, error: &anyhow::Error) -> Flow {
         if let Err(error) = self.answer(Some(clipped(&format!("{error:#}"), 8000))) {
             tracing::error!("failed to tell Heat of the failure: {error:#}");
         }
@@ -148,15 +152,15 @@ impl Refresh<'_> {
         if let Err(error) = self.phase("error") {
             tracing::warn!("in error.d: {error:#}");
         }
-        Ok(())
+        Flow::Finished
     }
 
-    fn answer(&mut self, failure: Option<String>) -> Result<()> {
+    fn answer(&mut self, failure: Option<String>) -> Result<Flow> {
         self.children.suspend_deadline();
         if !self.has_steps {
-            return Ok(());
+            return Ok(Flow::Finished);
         }
-        let (metadata, hooks_had_their_turn) = (self.metadata.take(), self.hooks_had_their_turn);
-        self.step(Step::Answer(Verdict { metadata, failure, hooks_had_their_turn })).map(drop)
+        let (rendered, hooks_had_their_turn) = (self.rendered.take(), self.hooks_had_their_turn);
+        self.step(Step::Answer(Ending { rendered, failure, hooks_had_their_turn }))
     }
 }

@@ -37,7 +37,7 @@ impl Sandbox {
             None => Directories::create(&spec, paths)?,
         };
         let programs = match spec.grant.exec {
-            Exec::Host => Programs::Host(HostPrograms::new()),
+            Exec::Host => Programs::Host(HostPrograms::new().into()),
             Exec::Confined | Exec::Isolated | Exec::None => Programs::Confined(None),
         };
         let (worker, paths) = (workers.take(&spec)?, paths.clone());

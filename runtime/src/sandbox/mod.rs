@@ -32,7 +32,7 @@ use cgroup::Cgroups;
 use directories::Directories;
 pub use helper::{Helper, own_command};
 use host::HostPrograms;
-pub use host::Trace;
+pub use host::{Scope, Trace};
 pub use init::Exit;
 use init::Init;
 use launch::Launch;
@@ -73,7 +73,7 @@ pub struct Sandbox {
 
 /// A sandbox runs one program at a time.
 enum Programs {
-    Host(HostPrograms),
+    Host(Box<HostPrograms>),
     /// Without a private view, the init process is started for the first program.
     Confined(Option<Init>),
 }

@@ -2,12 +2,20 @@
 //!
 //! A test named `fault_N` shows that we lack fault N of the list in `docs/compatibility.md`.
 
+mod adopting;
+mod bad_values;
 mod collecting;
 mod connecting;
 mod crash;
+mod doubt;
 mod explaining;
+mod http;
+mod merging;
+mod redirects;
+mod settings;
 mod signalling;
 mod surviving;
+mod trimming;
 
 use crate::support::*;
 
