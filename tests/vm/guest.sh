@@ -31,6 +31,9 @@ install_heatshield() {
 
 prepare_system() {
     cp -R "$checkout/tests/vm/etc" "$root"
+    chroot "$root" mktirfs -o /initrd --auto-modules=no --microcode=no \
+        --include-modules=virtio_pci,virtio_blk,virtio_console "$(ls "$root/lib/modules")"
+    mv "$root/initrd" "$dir"
     echo guest >"$root/etc/hostname"
     echo '127.0.0.1 localhost guest deb.test' >"$root/etc/hosts"
     systemd-id128 new >"$root/etc/machine-id"
@@ -81,9 +84,9 @@ _install)
     prepare_system
     install_heatshield "$1"
     umount "$root/proc" "$root/dev/null"
-    echo '/dev/nvme0n1 / ext4 defaults 0 0' >"$root/etc/fstab"
+    echo '/dev/vda / ext4 defaults 0 0' >"$root/etc/fstab"
     if [[ ${2-} ]]; then
-        echo "/dev/nvme0n2 $2 ext4 defaults 0 0" >>"$root/etc/fstab"
+        echo "/dev/vdb $2 ext4 defaults 0 0" >>"$root/etc/fstab"
         make_disk "$root$2" 2
         find "$root$2" -mindepth 1 -delete
     fi
@@ -97,23 +100,23 @@ boot)
     flock 9
     trap cut_power EXIT
     : >"$dir/console"
-    disks=(-device 'nvme,serial=guest')
+    disks=()
     for disk in "$dir"/*.disk; do
         # nbdkit holds each write back until the guest flushes, so killing it loses the rest.
         # A flush ends in the file: it need not wait for this machine's disk.
         nbdkit --exit-with-parent --unix "$disk.nbd" --pidfile "$disk.pid" \
             --filter=cache --filter=fua file "$disk" cache=writeback cache-min-block-size=4096 fuamode=discard &
         wait_for "$disk.pid"
-        id=disk$(basename "$disk" .disk)
-        disks+=(-drive "if=none,id=$id,format=raw,file=nbd:unix:$disk.nbd" -device "nvme-ns,drive=$id")
+        disks+=(-drive "if=virtio,format=raw,file=nbd:unix:$disk.nbd")
     done
-    # The kernel has NVMe and ext4 built in. On a busy machine it panics without no_timer_check.
-    options='root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet panic=-1 no_timer_check'
+    # On a busy machine the kernel panics without no_timer_check.
+    options='root=/dev/vda rw console=ttyS0 quiet panic=-1 no_timer_check'
     # With random addresses, the emulator would translate the C library anew for each process.
     options+=' norandmaps mitigations=off cryptomgr.notests init_on_alloc=0'
     options+=' systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600'
     qemu-system-x86_64 -nodefaults -no-reboot -display none -nic none -accel tcg -cpu qemu64,+rdrand -m 1536 \
-        -kernel "$image"/root/boot/vmlinuz-* -append "$options" "${disks[@]}" -serial "file:$dir/console" \
+        -kernel "$image"/root/boot/vmlinuz-* -initrd "$dir/initrd" -append "$options" \
+        "${disks[@]}" -serial "file:$dir/console" \
         -chardev "socket,id=ssh,path=$dir/serial,server=on,wait=on" \
         -device virtio-serial -device virtserialport,chardev=ssh 2>>"$dir/console" &
     wait_for "$dir/serial"
