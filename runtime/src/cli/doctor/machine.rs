@@ -52,7 +52,7 @@ pub fn sandbox(paths: &Paths, offline: bool) -> Vec<Finding> {
 
 /// The agent's cgroup counts, not that of the shell in which `doctor` was typed.
 pub fn agent_has_cgroup(paths: &Paths) -> bool {
-    let pid = presence::ask(paths).pid.and_then(|pid| Pid::from_raw(pid as i32));
+    let pid = status_socket::ask(paths).pid.and_then(|pid| Pid::from_raw(pid as i32));
     pid.and_then(cgroup::delegated_to).is_some()
 }
 
