@@ -7,6 +7,7 @@ mod agent;
 mod apply;
 mod authors;
 mod chain;
+mod changes;
 mod copy;
 mod distribution;
 mod full_disk;

@@ -118,14 +118,14 @@ fn counts(Bytes(name): &Bytes) -> bool {
 }
 
 fn read_xattrs(file: impl AsFd) -> io::Result<Xattrs> {
-    let mut names = match fs::flistxattr(&file, &mut [0_u8; 0]) {
+    let mut names = match fs::flistxattr_query(&file) {
         Ok(0) | Err(Errno::NOTSUP) => return Ok(Xattrs::new()),
         length => vec![0; length?],
     };
     let length = fs::flistxattr(&file, &mut names[..])?;
     let mut xattrs = Xattrs::new();
     for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
-        let mut value = vec![0; fs::fgetxattr(&file, name, &mut [0_u8; 0])?];
+        let mut value = vec![0; fs::fgetxattr_query(&file, name)?];
         let length = fs::fgetxattr(&file, name, &mut value[..])?;
         value.truncate(length);
         xattrs.insert(Bytes(name.into()), Bytes(value));

@@ -6,7 +6,7 @@
 //! | `N.STEP` | A slot, where the record's own file system is the store |
 //! | `notes.json` | The stores on other file systems, and the units' earlier states |
 //! | `result.json` | The deployment's result. Writing it is what commits |
-//! | `texts`, `size` | New text for `diff`, and the bytes that the originals take |
+//! | `texts`, `size` | New text for `diff`, and the bytes that the whole record takes |
 
 use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
@@ -190,7 +190,9 @@ impl Record {
     }
 
     pub fn commit(&self, outcome: Option<Outcome>, size: u64) -> Result<()> {
-        let size = size + self.dir.join("texts").metadata().map_or(0, |texts| texts.len());
+        let own = (0..self.batch_count()).map(|number| self.batch_path(number));
+        let own = own.chain([self.dir.join("texts")]).filter_map(|file| file.metadata().ok());
+        let size = size + own.map(|file| file.len()).sum::<u64>();
         let path = self.dir.join("size");
         fs::write(&path, size.to_string())
             .with_context(|| format!("failed to write {}", path.display()))?;

@@ -94,9 +94,8 @@ impl Transaction {
         ledger.require_settled(&changes, record)?;
         let mut flush = Flush::default();
         let batch = stage(&changes, layout, record, &mut flush)?;
-        record.add_batch(&batch, flush)?;
-
         let _accounts = Locks::of_accounts(batch.paths(), &ledger.paths)?;
+        record.add_batch(&batch, flush)?;
         require_as_scanned(&changes)?;
         batch.apply(record.stores())?;
         let originals = changes.iter().filter_map(|change| change.old.as_ref());

@@ -15,6 +15,7 @@ pub struct Cancelling<'a> {
     deployment: &'a Deployment,
     /// While this is held, the pass is being asked to cancel the run.
     request: Option<Guard>,
+    has_recovered: bool,
 }
 
 /// What had become of the deployment when it was cancelled.
@@ -35,7 +36,7 @@ impl<'a> Cancelling<'a> {
             }
             (Kind::Merged, _) => bail!("{id} has no hook to cancel: its config is merged"),
             (Kind::NothingToDo, _) => bail!("{id} has nothing to do for {}", deployment.action()),
-            _ => Ok(Self { journal, deployment, request: None }),
+            _ => Ok(Self { journal, deployment, request: None, has_recovered: false }),
         }
     }
 
@@ -53,6 +54,13 @@ impl<'a> Cancelling<'a> {
             State::Unknown(cause) => bail!(cause),
             State::Unsent(_) | State::Done => return self.ended_by_pass().map(Some),
             State::New => Cancelled::BeforeItBegan,
+            // It may have been committed, and recovery needs the claim to record that.
+            _ if !self.has_recovered => {
+                drop(claim);
+                host.recover(id);
+                self.has_recovered = true;
+                return self.poll(host);
+            }
             _ => Cancelled::AfterItBegan,
         };
         let mut advance =
