@@ -1,15 +1,15 @@
 //! Gathers the facts about this machine on which a spec depends.
 
+use std::path::Path;
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustix::process::{geteuid, getpid};
 
 use super::cgroup;
 use super::init::{Init, Namespaces};
-use super::scratch::ScratchDir;
-use super::view::{self, Plan, View};
+use super::view::{Plan, View};
 use crate::confine::{self, Wall};
 use crate::paths::Paths;
 use crate::policy::{Limits, Machine, Rules, ViewKind};
@@ -48,22 +48,31 @@ pub fn observe_machine_for_run(paths: &Paths) -> Machine {
 
 fn try_view(paths: &Paths, kind: ViewKind) -> Result<(), String> {
     static TRIED: [OnceLock<Result<(), String>>; 4] = [const { OnceLock::new() }; 4];
-    let trial = || {
-        let tried = make_and_enter(paths, kind).map_err(|error| format!("{error:#}"));
-        // Only a copy has a directory, which must be gone before the caller exits.
-        if kind != ViewKind::Private {
-            view::await_removals();
-        }
-        tried
-    };
+    let trial = || make_and_enter(paths, kind).map_err(|error| format!("{error:#}"));
     TRIED[kind as usize].get_or_init(trial).clone()
 }
 
+/// It writes nothing on the machine, since `doctor` must leave that as it was.
 fn make_and_enter(paths: &Paths, kind: ViewKind) -> Result<()> {
-    let (namespaces, plan) = (Namespaces::start(), Plan::of_system(kind)?);
-    let view =
-        View::create(&plan, plan.is_copy().then(|| ScratchDir::create(paths, None)).transpose()?)?;
-    let (process, _) = namespaces.finish()?;
+    let plan = Plan::of_system(kind)?;
+    if plan.is_copy() {
+        check_takes_upper_layers(&paths.state("work"))?;
+    }
+    let namespaces = Namespaces::start();
+    let view = View::create(&plan, None);
+    let (view, (process, _)) = (view?, namespaces.finish()?);
     let limits = Limits::new(&Rules::default());
     Init::in_view(process, view.entry(), Wall::default(), &limits)?.await_ready()
+}
+
+/// A trial's upper layers are in memory, so it would not show that a run's have no place.
+fn check_takes_upper_layers(dir: &Path) -> Result<()> {
+    let unfit = [libc::OVERLAYFS_SUPER_MAGIC, libc::NFS_SUPER_MAGIC];
+    let found = dir.ancestors().find_map(|dir| rustix::fs::statfs(dir).ok());
+    ensure!(
+        found.is_none_or(|found| !unfit.contains(&found.f_type)),
+        "{} is on an overlay or on NFS, which cannot hold its changes",
+        dir.display()
+    );
+    Ok(())
 }

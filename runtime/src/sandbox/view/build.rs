@@ -35,7 +35,10 @@ pub fn build(plan: &Plan, dir: Option<ScratchDir>, users: Option<BorrowedFd<'_>>
         .context("failed to mount a tmpfs")?;
     std::env::set_current_dir(SCAFFOLD)?;
     // Mount options name the layers through this link, so any path will do for the directory.
-    dir.as_ref().map(|dir| symlink(dir.path().canonicalize()?, DISK)).transpose()?;
+    match &dir {
+        Some(dir) => symlink(dir.path().canonicalize()?, DISK)?,
+        None => fs::create_dir(DISK)?,
+    }
 
     let Prepared { mounts, stand_ins, mut left_out, services } = places::prepare(plan)?;
 

@@ -78,7 +78,7 @@ pub struct Entry {
 }
 
 impl View {
-    /// `dir` is an empty directory on disk. A view that nothing writes in needs none.
+    /// `dir` is an empty directory on disk. Without one, as for a trial, all is in memory.
     pub fn create(plan: &Plan, dir: Option<ScratchDir>) -> Result<Self> {
         let began = SystemTime::now();
         let user_namespace = (plan.kind == ViewKind::RootCopy).then(user_namespace).transpose()?;

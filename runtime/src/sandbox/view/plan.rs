@@ -56,7 +56,7 @@ pub enum Shown {
     Config,
     Control,
     /// A file with made-up content, in place of one that cannot be read.
-    StandIn(fn() -> String),
+    StandIn(stand_ins::Content),
     /// A program that asks the pass instead.
     ServiceTool,
 }

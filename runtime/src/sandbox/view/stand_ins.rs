@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::plan::{CONTROL_DIR, Shown, resolve};
 
+pub type Content = fn() -> String;
+
 /// `su` and `sudo` fail if they cannot read these. Tools that add users and packages would fail
 /// too, with no word of policy; this way they finish, and the commit names what they changed.
-const SECRETS: [(&str, fn() -> String); 9] = [
+const SECRETS: [(&str, Content); 9] = [
     ("/etc/shadow", || locked_entries("/etc/passwd", ":*:::::::")),
     ("/etc/gshadow", || locked_entries("/etc/group", ":*::")),
     ("/etc/shadow-", String::new),
