@@ -27,7 +27,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets, LinkNameSpaceType};
 use serde::{Deserialize, Serialize};
 
 pub use filesystem::landlock_abi;
-pub use raw::{close_inherited, fork_as_sibling, release_memory};
+pub use raw::{close_inherited, fork_as_sibling, map_large_buffers, release_memory};
 
 use crate::policy::User;
 
