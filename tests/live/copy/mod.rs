@@ -8,6 +8,7 @@ mod files;
 mod kernel;
 mod life;
 mod network;
+mod stacks;
 
 use crate::support::*;
 
