@@ -11,7 +11,7 @@ use std::{env, fs, thread};
 use crate::support::*;
 
 /// Emulation on a busy machine is slow. Like `wait_for`, this only ends a hang.
-const PATIENCE: Duration = Duration::from_secs(900);
+const PATIENCE: Duration = Duration::from_secs(1800);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Disks {
@@ -113,12 +113,13 @@ impl Guest {
         self.policy(&format!("[hook.script]\nexec = \"isolated\"\n{lines}\n"));
     }
 
-    /// The lines of policy with which apt can install from the repository.
+    /// The lines of policy with which apt can install from the repository, however slowly.
     pub fn package_grants(&self) -> String {
         let port = port(&self.repository);
         format!(
             r#"write = ["/etc", "/usr", "/var"]
-            http = ["http://deb.test:{port}", "http://127.0.0.1:{port}"]"#
+            http = ["http://deb.test:{port}", "http://127.0.0.1:{port}"]
+            timeout = "1h""#
         )
     }
 

@@ -21,6 +21,7 @@ install_heatshield() {
     for file in "$checkout"/packaging/*.service; do
         sed 's|@prefix@|/usr|' "$file" >"$root/usr/lib/systemd/system/${file##*/}"
     done
+    ln -s ../heatshield-recover.service "$root/usr/lib/systemd/system/sysinit.target.wants"
     mkdir -p "$root/var/lib/heatshield"
     install -d -m 700 "$image/compiled"
     cp -a "$image/compiled" "$root/var/lib/heatshield"
