@@ -12,6 +12,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::thread::{self, JoinHandle};
 
@@ -207,6 +208,10 @@ pub fn main() -> Result<()> {
     let user_namespace = spec.wall.root_of.as_ref().map(File::open).transpose()?;
     if let Some(view) = &spec.view {
         let moved = view.move_in();
+        // Puppet chooses how to manage services by the name of process 1.
+        if user_namespace.is_some() && Path::new("/run/systemd/system").exists() {
+            let _ = rustix::thread::set_name(c"systemd");
+        }
         let told = moved.as_ref().map(|_| ()).map_err(|error| format!("{error:#}"));
         protocol::send(&mut pass, &Event::Ready(told)).and(moved)?;
         (spec.wall.view, spec.wall.root_of) =
