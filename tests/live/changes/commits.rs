@@ -71,8 +71,9 @@ fn the_package_database_is_locked_for_the_run_and_its_lock_is_never_replaced() {
         fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).is_ok()
     };
     let lines = format!("rm {lock}; echo new >{lock}; echo new >../var/lib/dpkg/status");
-    server.pausing(&lines, |_| assert!(!try_lock())).complete();
-    assert!(try_lock());
+    let mut was_free = true;
+    server.pausing(&lines, |_| was_free = try_lock()).complete();
+    assert!(!was_free && try_lock());
     assert_eq!(server.directly("cat ../var/lib/dpkg/*"), "new\n");
 }
 
