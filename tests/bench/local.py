@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from agents import CHECKOUT, PEER, Agent, Bench, Heatshield, both, write
+from agents import CHECKOUT, PEER, Agent, Bench, Heatshield, Python, both, write
 from listener import Json, Listener
 
 BATCH = 20
