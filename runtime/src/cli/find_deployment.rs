@@ -4,8 +4,8 @@ use anyhow::{Result, bail, ensure};
 
 use crate::agent::status::{self, Extent};
 use crate::changes;
-use crate::journal::Journal;
-use crate::model::{Deployment, DeploymentId};
+use crate::journal::{Journal, State};
+use crate::model::{Deployment, DeploymentId, Entry};
 use crate::paths::Paths;
 
 /// By its id, its name, or the start of its id. Of several with one name, the latest is meant.
@@ -38,4 +38,28 @@ pub fn find_changes(paths: &Paths, word: &str) -> Result<DeploymentId> {
         (Err(_), [only]) if !Journal::new(paths).record_path(only).exists() => Ok(only.clone()),
         (found, _) => Ok(found?.id),
     }
+}
+
+/// The same, but a name means the one deployment of that name that has not ended. An update keeps
+/// the name, so the latest may be the cure for the one that hangs.
+pub fn find_unfinished(paths: &Paths, word: &str) -> Result<Deployment> {
+    let found = find_deployment(paths, word)?;
+    if found.id.as_str() == word || found.name() != word {
+        return Ok(found);
+    }
+    let journal = Journal::new(paths);
+    let all = status::deployments(paths, Extent::All);
+    let unfinished =
+        all.iter().filter(|one| !matches!(journal.state(&one.id), State::Unsent(_) | State::Done));
+    let mut named = Vec::from_iter(unfinished.map(Entry::open).filter(|one| one.name() == word));
+    let describe = |one: &Deployment| {
+        let has_begun = journal.state(&one.id) != State::New;
+        format!("{} ({})", one.id, if has_begun { "begun" } else { "queued" })
+    };
+    ensure!(
+        named.len() <= 1,
+        "several deployments are named {word:?}; give one of their ids: {}",
+        Vec::from_iter(named.iter().map(describe)).join(", ")
+    );
+    Ok(named.pop().unwrap_or(found))
 }
