@@ -129,6 +129,8 @@ boot)
         guest >/dev/null 2>>"$dir/console" &
     wait_for "$dir/ssh"
     "$0" run "$dir" 'systemctl is-system-running --wait >/dev/null || systemctl --failed >&2' </dev/null
+    # systemd breaks a cycle among units by dropping one of them, and still calls the boot good.
+    "$0" run "$dir" '! journalctl --boot | grep "ordering cycle" >&2' </dev/null
     echo up
     cat >/dev/null
     ;;
