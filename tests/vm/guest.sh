@@ -68,7 +68,7 @@ cut_power() {
 # wait_for FILE: the newest job makes it.
 wait_for() {
     until [[ -e $1 ]]; do
-        kill -0 $! || { cat "$dir/console" >&2 && exit 1; }
+        kill -0 $! || { cat "$dir/console" >&2; exit 1; }
         sleep 0.05
     done
 }
