@@ -57,7 +57,7 @@ pub fn dispatch() -> Option<ExitCode> {
         }))
     };
 
-    if name == "systemctl" || name == "service" {
+    if systemctl::NAMES.contains(&name) {
         Some(systemctl::main(name))
     } else if let Some((_, main)) = PROGRAMS.iter().find(|(known, _)| *known == name) {
         run(main)

@@ -14,6 +14,10 @@ use crate::capability::services::{REAL_SYSTEMCTL, Request, SOCKET};
 use crate::log;
 use crate::worker::protocol;
 
+/// On most machines the last six are links to `systemctl`, and so in a copy they lead here too.
+pub const NAMES: [&str; 8] =
+    ["systemctl", "service", "runlevel", "reboot", "halt", "poweroff", "shutdown", "telinit"];
+
 /// The actions for which `service` turns to systemd, and not to an init script.
 #[rustfmt::skip]
 const ACTIONS: &[&str] = &[
@@ -26,7 +30,13 @@ fn arguments() -> Vec<String> {
 
 /// Any user of the copy may call, so this needs no root of heatshield's and no home directory.
 pub fn main(name: &str) -> ExitCode {
-    let ended = if name == "service" { service() } else { systemctl() };
+    let ended = match name {
+        "systemctl" => systemctl(),
+        "service" => service(),
+        "runlevel" => run_real(name),
+        // The pass refuses these, which fails the deployment.
+        _ => ask(vec![name.into()]),
+    };
     ended.unwrap_or_else(|error| {
         log::report(name, &error);
         ExitCode::FAILURE
@@ -41,10 +51,14 @@ fn systemctl() -> Result<ExitCode> {
             || argument.starts_with("--root=")
     };
     if arguments.iter().any(is_local) {
-        let error = Command::new(REAL_SYSTEMCTL).arg0("systemctl").args(arguments).exec();
-        return Err(error).context("failed to run the machine's systemctl");
+        return run_real("systemctl");
     }
     ask(arguments)
+}
+
+fn run_real(name: &str) -> Result<ExitCode> {
+    let error = Command::new(REAL_SYSTEMCTL).arg0(name).args(arguments()).exec();
+    Err(error).context("failed to run the machine's systemctl")
 }
 
 fn service() -> Result<ExitCode> {

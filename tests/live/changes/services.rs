@@ -66,6 +66,7 @@ fn other_units_and_verbs_fail_the_deployment_even_if_the_script_goes_on() {
         ("systemctl restart app ssh", r#"change the unit "ssh.service""#),
         ("systemctl link app", r#"use systemctl with "link""#),
         ("systemctl reboot", r#"use systemctl with "reboot""#),
+        ("bash -c 'exec -a shutdown systemctl -r now'", r#"use systemctl with "shutdown""#),
     ] {
         let lines =
             format!("echo new >conf; {call} 2>/dev/null || true; systemctl start app || true");
