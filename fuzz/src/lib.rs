@@ -4,9 +4,9 @@
 //! `cargo run -p heatshield-fuzz --bin TARGET FILE...` replays what it found.
 
 use heatshield::catalog::Component;
-use heatshield::model::{Deployment, Kind, json};
+use heatshield::model::{Deployment, Kind, Raw, json};
 use heatshield::policy::{Policy, Source};
-use heatshield::render::mustache;
+use heatshield::render::{Tree, mustache};
 use heatshield::settings::ini;
 use heatshield::text::Gutter;
 use heatshield::worker::protocol;
@@ -79,6 +79,7 @@ pub fn component(bytes: &[u8]) {
 
 pub fn template(bytes: &[u8]) {
     let data = serde_json::json!({"a": [1, {"b": "é"}], "c": {"d": null}});
+    let data = Tree::from(Raw::from(&data));
     let template = String::from_utf8_lossy(bytes);
     let rendered = mustache::render_with(&template, &data, &|_| Ok(String::new()), 1 << 20);
     if !template.contains(['{', '\r', '\u{feff}']) {
