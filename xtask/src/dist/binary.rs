@@ -20,11 +20,14 @@ pub fn build_binary() -> Result<PathBuf> {
     // Packed relocations save almost a megabyte, but an older glibc cannot apply them.
     let version = glibc_version()?.split('.').flat_map(str::parse).collect::<Vec<u32>>();
     let packed = (version >= vec![2, 36]).then_some("-Clink-arg=-Wl,-z,pack-relative-relocs");
+    // Generics leave many identical functions. Rust links with lld, which can fold them, only here.
+    let folded = cfg!(target_arch = "x86_64").then_some("-Clink-arg=-Wl,--icf=all,-O2");
     // Naming the target keeps the flags from build scripts and macros, which cannot be static.
     run(cargo()
         .args(["rustc", "--locked", "--release", "--no-default-features", "--package=heatshield"])
         .args(["--bin=heatshield", "--target", &target(), "--"])
         .args(packed)
+        .args(folded)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
     Ok(workspace::target_dir().join(target()).join("release/heatshield"))
 }
