@@ -58,6 +58,53 @@ fn its_users_other_files_stay_out_of_reach() {
     );
 }
 
+fn missing_walls(node: &Node) -> String {
+    node.status()["deployments"][0]["audit"]["missing_walls"].to_string()
+}
+
+#[test]
+fn its_users_files_in_the_system_trees_can_be_read() {
+    let node = confined("user = 'daemon'");
+    let setup = "mount -t tmpfs -o mode=755 none /usr/local/src; cd /usr/local/src
+        mkdir -m 750 app closed; printf a > app/conf; chown -R daemon:daemon app
+        printf b > closed/file; printf c > secret; chmod 600 secret; cd /";
+    let attempts = trying(&["cat secret", "cat closed/file", "touch app/new", "chmod 777 app"]);
+    let lines = format!("set -e; cd /usr/local/src\n{attempts}cat app/conf");
+    assert_eq!(stdout_of(&deploy_on_machine(&node, setup, script(&lines))), "a");
+    assert!(!missing_walls(&node).contains("no private view"));
+}
+
+#[test]
+fn a_grant_works_on_a_file_system_that_takes_no_overlay() {
+    let node = confined(
+        "read = ['/srv/o/data', '/srv/o/current', '/srv/o/single', '/srv/p/link']
+        write = ['/srv/o/out']",
+    );
+    // The kernel stacks only two overlays, and a view needs both for itself.
+    let setup = "cd /srv; mkdir -p lower/data lower/v1 far; mkdir -m 777 lower/out
+        printf a > lower/data/f; printf b > lower/v1/f; printf c > lower/single; printf d > far/f
+        printf x > lower/other; ln -s v1 lower/current; ln -s ../far lower/link
+        for dir in o p; do
+            mkdir $dir $dir.upper $dir.work
+            mount -t overlay -o lowerdir=lower,upperdir=$dir.upper,workdir=$dir.work none $dir
+        done; cd /";
+    let lines = format!(
+        "set -e; cd /srv/o\n{}printf e > out/f; cat data/f current/f single ../p/link/f out/f",
+        trying(&["cat other", "touch new", "touch data/new"])
+    );
+    assert_eq!(stdout_of(&deploy_on_machine(&node, setup, script(&lines))), "abcde");
+    assert!(!missing_walls(&node).contains("no private view"));
+}
+
+#[test]
+fn a_grant_of_everything_shows_the_machines_kernel_files_and_the_record_says_so() {
+    let node = confined("read = ['/']");
+    let lines = "cat /proc/1/comm; LC_ALL=C ls /sys/class/net /dev";
+    let on_the_machine = node.program("sh").args(["-c", lines]).output().unwrap().stdout;
+    assert_eq!(printed(&node, lines), String::from_utf8(on_the_machine).unwrap());
+    assert_contains(missing_walls(&node), "no private view (/ is granted)");
+}
+
 #[test]
 fn a_socket_in_a_grant_cannot_be_used() {
     let node = confined("read = ['{root}/shown']");

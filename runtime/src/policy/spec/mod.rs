@@ -62,7 +62,8 @@ pub enum ViewKind {
     /// The machine itself, as far as Landlock lets it.
     #[default]
     Machine,
-    /// The system as any local user sees it, read-only, and the real files of its grants.
+    /// The system as any local user sees it, read-only, and the real files of its grants. It reads
+    /// /usr and the like with its own permissions.
     Private,
     /// The system as any local user sees it and its grants, with every write kept apart.
     Copy,
@@ -179,7 +180,13 @@ fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<Strin
     };
     let devices = grant.files.any_inside(&["/dev"]);
     let devices = devices.filter(|path| kind != ViewKind::Private && !path.starts_with("/dev/shm"));
-    let of_the_kernel = grant.files.any_inside(&KERNEL_DIRS).or(devices);
+    // Confined programs get the machine's /proc and /sys with a wider grant too. A copy cannot
+    // fall back, so there such a grant means all but those.
+    let mut granted = grant.files.read.iter().chain(&grant.files.write);
+    let around =
+        granted.find(|path| KERNEL_DIRS.iter().any(|dir| Path::new(dir).starts_with(path)));
+    let around = around.filter(|_| kind == ViewKind::Private);
+    let of_the_kernel = grant.files.any_inside(&KERNEL_DIRS).or(devices).or(around);
     let tried = match of_the_kernel {
         Some(path) if kind == ViewKind::Private => Err(format!("{} is granted", path.display())),
         Some(path) => {

@@ -16,7 +16,8 @@ use super::plan::Plan;
 use super::seed::Seed;
 use super::stack::{DISK, Mount, Mounter, ROOT, SCAFFOLD};
 use crate::changes::Layer;
-use crate::confine::{mounts, path_of};
+use crate::confine::mounts::{self, Access};
+use crate::confine::path_of;
 use crate::files;
 use crate::sandbox::scratch::ScratchDir;
 
@@ -48,12 +49,19 @@ pub fn build(plan: &Plan, dir: Option<ScratchDir>, users: Option<BorrowedFd<'_>>
         if failed.iter().any(|missing| path.starts_with(missing)) {
             continue;
         }
-        match mounter.mount(path, mount) {
-            Err(_) if matches!(mount, Mount::Overlay(_)) && !plan.needs(path) => {
-                failed.push(path.clone())
+        let mounted = match (mounter.mount(path, mount), mount) {
+            (Err(_), Mount::Overlay(_)) if !plan.needs(path) => {
+                failed.push(path.clone());
+                continue;
             }
-            mounted => mounted.with_context(|| format!("failed to mount {}", path.display()))?,
-        }
+            // The seed alone has the mount points of the grants, and the links that lead to them.
+            (Err(_), Mount::Overlay(seed)) if plan.can_do_without(path) => {
+                left_out.push(path.clone());
+                mounter.mount(path, &Mount::Own(seed.dir.clone(), Access::ReadOnly))
+            }
+            (mounted, _) => mounted,
+        };
+        mounted.with_context(|| format!("failed to mount {}", path.display()))?;
     }
     left_out.extend(failed);
     let root = mounts::open_exactly(Path::new(ROOT))?;

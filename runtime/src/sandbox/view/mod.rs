@@ -5,7 +5,8 @@
 //! ```text
 //! upper    what the run wrote; on disk, and only in a copy
 //! seed     masks, stand-ins, mount points and copies of granted files; in memory
-//! filter   an overlay that reads the machine as `nobody` does; not under a grant
+//! filter   an overlay that reads the machine as `nobody` does; not under a grant, nor under
+//!          the system trees of a view that is no copy
 //! machine  read-only, and idmapped for root of a copy
 //! ```
 //!

@@ -83,6 +83,7 @@ impl Builder<'_> {
         let is_shown = || seed.shows_below(path);
         match shown {
             Shown::Mounted if is_shown() => self.show_mounted(path, seed)?,
+            Shown::System if is_shown() => self.overlay(path, false)?,
             // Even a look at it may hang, so it is not seeded. A grant inside it is still shown.
             Shown::LeftOut => {
                 self.done.left_out.push(path.into());
@@ -108,7 +109,8 @@ impl Builder<'_> {
                 self.done.stand_ins.push(path.into());
             }
             Shown::EmptyUnlessGranted if !seed.is_over_filter => {}
-            Shown::Link if is_shown() => {}
+            // Any other view seeds the link, since it may have to do with the seed alone.
+            Shown::Link if is_shown() && self.plan.is_copy() => {}
             _ => self.show_in_blank(path, shown, seed)?,
         }
         Ok(())
@@ -258,13 +260,15 @@ impl Builder<'_> {
     }
 
     /// An ordinary user must get to what is theirs, even below a directory that is root's alone.
-    /// Such a directory shows nothing else, unless it is granted, and then it keeps its mode.
+    /// Such a directory shows nothing else, unless no filter lies below it, and then it keeps its mode.
     fn open_way_to(&self, path: &Path, seed: &Seed) -> io::Result<()> {
-        let is_granted = match self.regions.iter().rfind(|(place, _)| place != path) {
-            Some((_, Region::Overlay(around))) => !around.is_over_filter,
-            _ => false,
+        let top = match self.regions.iter().rfind(|(place, _)| place != path) {
+            Some((_, Region::Overlay(around))) if !around.is_over_filter => return Ok(()),
+            // Above a blank place in a system tree, the modes are all that guards the machine's files.
+            Some((place, _)) if !self.plan.is_copy() && !seed.is_over_filter => place,
+            _ => &seed.covers,
         };
-        if self.plan.user.is_some() && !is_granted { seed.open_way_to(path) } else { Ok(()) }
+        if self.plan.user.is_some() { seed.open_way_to(path, top) } else { Ok(()) }
     }
 
     fn new_seed(&self, path: &Path) -> io::Result<Seed> {

@@ -21,6 +21,9 @@ pub const CONTROL_DIR: &str = "/run/heatshield";
 const ORIGINALS: &str = ".heatshield-changes";
 /// Without these a view would be no system, so it is an error if one cannot be shown.
 const ESSENTIAL: [&str; 4] = ["/", "/etc", "/usr", "/var"];
+/// Confined programs without a view read these with their own permissions, so a view lets them too.
+const SYSTEM_TREES: [&str; 8] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ssl/certs"];
 /// File systems that hold no files, or that may hang when they are asked. A view leaves them out
 /// unless a grant names them.
 #[rustfmt::skip]
@@ -37,6 +40,8 @@ pub enum Shown {
     /// One of the machine's file systems, or a file that is mounted by itself.
     Mounted,
     LeftOut,
+    /// A directory that the run reads with its own permissions, though no grant names it.
+    System,
     /// A granted directory or file, which may not exist.
     Granted {
         writable: bool,
@@ -83,6 +88,9 @@ impl Plan {
         for dir in ESSENTIAL {
             places.entry(dir.into()).and_modify(|shown| *shown = Shown::Mounted);
         }
+        if kind == ViewKind::Private {
+            place_system_trees(&mut places);
+        }
         places.insert("/".into(), Shown::Mounted);
         places.extend(["/proc", "/sys"].map(|dir| (dir.into(), Shown::Kernel)));
         places.extend(["/run", "/tmp"].map(|dir| (dir.into(), Shown::Empty)));
@@ -94,7 +102,8 @@ impl Plan {
     /// A later entry for a path replaces an earlier one, so grants come after all that they open.
     pub fn of_run(spec: &SandboxSpec) -> Result<Self> {
         let mut plan = Self { user: spec.identity.user(), ..Self::of_system(spec.view.kind)? };
-        let mounted = plan.places.iter().filter(|(_, shown)| matches!(shown, Shown::Mounted));
+        let mounted =
+            plan.places.iter().filter(|(_, shown)| matches!(shown, Shown::Mounted | Shown::System));
         // Only a grant of the whole file system could show them, since they are root's alone.
         let is_granted = |top: &&PathBuf| {
             spec.grant
@@ -122,12 +131,13 @@ impl Plan {
         if spec.grant.exec == Exec::Isolated {
             plan.places.extend(stand_ins::of_roots_copy());
         }
-        plan.place_reads(spec);
+        let committable = plan.committable(spec);
+        plan.place_reads(spec, &committable);
         for dir in spec.view.config_dir.iter().chain(&spec.view.outputs_dir) {
             let dir = plan.place(dir, Shown::Config);
             plan.scratch.push(dir);
         }
-        plan.place_writes(spec);
+        plan.place_writes(spec, &committable);
         Ok(plan)
     }
 
@@ -139,35 +149,60 @@ impl Plan {
         if self.kind == ViewKind::RootCopy { COPY_IDS } else { IdMap { base: 0, ..COPY_IDS } }
     }
 
-    /// Whether it is an error if this place cannot be shown.
+    /// Whether the run needs this place, or something inside it.
     pub(super) fn needs(&self, path: &Path) -> bool {
         let mut inside =
             self.places.range(path.to_owned()..).take_while(|(one, _)| one.starts_with(path));
-        ESSENTIAL.iter().any(|one| path == Path::new(one))
-            || inside.any(|(_, shown)| matches!(shown, Shown::Granted { .. } | Shown::Config))
+        is_essential(path)
+            || inside.any(|(_, shown)| match shown {
+                Shown::Granted { .. } | Shown::Config => true,
+                Shown::Link => !self.is_copy(),
+                _ => false,
+            })
     }
 
-    fn place_reads(&mut self, spec: &SandboxSpec) {
+    /// Whether the grants inside this file system work without the rest of it. They do unless the
+    /// view is a copy, since they are then only bound to their places.
+    pub(super) fn can_do_without(&self, path: &Path) -> bool {
+        !self.is_copy() && !is_essential(path)
+    }
+
+    /// Where an earlier run could have committed a link. These are resolved, since two grants may
+    /// spell one place differently.
+    fn committable(&self, spec: &SandboxSpec) -> Vec<PathBuf> {
+        let granted = spec.grant.files.write.iter().filter(|_| self.is_copy());
+        granted.map(|path| self.resolve_write(path, &mut Vec::new())).collect()
+    }
+
+    /// An earlier run may have committed a link at this very path, so a copy's grant is of the link
+    /// and not of what it leads to.
+    fn resolve_write(&self, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+        match path.parent().zip(path.file_name()).filter(|_| self.is_copy()) {
+            Some((parent, name)) => resolve(parent, links).join(name),
+            None => resolve(path, links),
+        }
+    }
+
+    fn place_reads(&mut self, spec: &SandboxSpec, committable: &[PathBuf]) {
         let files = &spec.grant.files;
         for path in files.read.iter().chain(&spec.view.native_hook) {
-            if !files.write.contains(path) && !self.may_be_planted(path, &files.write) {
-                self.place(path, Shown::Granted { writable: false });
+            let mut links = Vec::new();
+            let place = resolve(path, &mut links);
+            if !files.write.contains(path) && !may_be_planted(&links, committable) {
+                self.place_links(links);
+                self.places.insert(place, Shown::Granted { writable: false });
             }
         }
     }
 
-    fn place_writes(&mut self, spec: &SandboxSpec) {
-        let granted = &spec.grant.files.write;
-        for path in granted {
-            if self.may_be_planted(path, granted) {
+    fn place_writes(&mut self, spec: &SandboxSpec, committable: &[PathBuf]) {
+        for path in &spec.grant.files.write {
+            let mut links = Vec::new();
+            let place = self.resolve_write(path, &mut links);
+            if may_be_planted(&links, committable) {
                 continue;
             }
-            // An earlier run may have committed a link at this very path, so a copy's grant is of
-            // the link and not of what it leads to.
-            let place = match path.parent().zip(path.file_name()).filter(|_| self.is_copy()) {
-                Some((parent, name)) => self.follow(parent).join(name),
-                None => self.follow(path),
-            };
+            self.place_links(links);
             self.places.insert(place.clone(), Shown::Granted { writable: true });
             // A script may be about to make a file there, or run a `mkdir` that must not fail.
             if self.kind == ViewKind::Copy && place.symlink_metadata().is_err() {
@@ -177,29 +212,40 @@ impl Plan {
         }
     }
 
-    /// Whether a grant leads through a link that lies in one of the `write` grants. The hook could
-    /// have made that link, and must not choose what it is granted.
-    fn may_be_planted(&self, path: &Path, write: &[PathBuf]) -> bool {
-        let is_writable = |dir: &Path| write.iter().any(|granted| dir.starts_with(granted));
-        let is_itself_granted = write.iter().any(|granted| granted == path);
-        let mut on_the_way = path.ancestors().skip(usize::from(is_itself_granted));
-        self.is_copy() && on_the_way.any(|one| is_writable(one) && one.is_symlink())
-    }
-
     fn place(&mut self, path: &Path, shown: Shown) -> PathBuf {
-        let place = self.follow(path);
+        let mut links = Vec::new();
+        let place = resolve(path, &mut links);
+        self.place_links(links);
         self.places.insert(place.clone(), shown);
         place
     }
 
-    /// Resolves a path, and sees to it that the view has the same links on the way.
-    fn follow(&mut self, path: &Path) -> PathBuf {
-        let mut links = Vec::new();
-        let resolved = resolve(path, &mut links);
+    /// The view needs the same links on the way to a place as the machine has.
+    fn place_links(&mut self, links: Vec<PathBuf>) {
         for link in links {
             self.places.entry(link).or_insert(Shown::Link);
         }
-        resolved
+    }
+}
+
+fn is_essential(path: &Path) -> bool {
+    ESSENTIAL.iter().any(|one| path == Path::new(one))
+}
+
+/// Whether one of the links on the way to a grant lies where the hook may commit. The hook could
+/// have made that link, and must not choose what it is granted.
+fn may_be_planted(links: &[PathBuf], committable: &[PathBuf]) -> bool {
+    links.iter().any(|link| committable.iter().any(|place| link.starts_with(place)))
+}
+
+fn place_system_trees(places: &mut BTreeMap<PathBuf, Shown>) {
+    let trees = SYSTEM_TREES.map(|tree| resolve(Path::new(tree), &mut Vec::new()));
+    for tree in &trees {
+        // Most of them are links into /usr, and need no overlay of their own.
+        let is_covered = trees.iter().any(|other| other != tree && tree.starts_with(other));
+        if !is_covered && !matches!(places.get(tree), Some(Shown::LeftOut)) && tree.is_dir() {
+            places.insert(tree.clone(), Shown::System);
+        }
     }
 }
 

@@ -67,9 +67,10 @@ impl Seed {
         Ok(())
     }
 
-    /// Lets anyone through the seed's directories above `path`.
-    pub fn open_way_to(&self, path: &Path) -> io::Result<()> {
-        for dir in self.way_to(path).iter().rev().skip(1).map(|dir| self.at(dir)) {
+    /// Lets anyone through the seed's directories above `path`, as far up as `top`.
+    pub fn open_way_to(&self, path: &Path, top: &Path) -> io::Result<()> {
+        let above = self.way_to(path).into_iter().rev().skip(1);
+        for dir in above.take_while(|dir| dir.starts_with(top)).map(|dir| self.at(dir)) {
             let Ok(found) = dir.metadata() else { continue };
             fs::set_permissions(dir, Permissions::from_mode(found.mode() | OTHERS_SEARCH))?;
         }
