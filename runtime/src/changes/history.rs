@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::dir::{Stat, Time, Volume};
-use super::node::Entry;
+use super::node::{Entry, Node};
 
 /// The entries of each directory of the upper layers, by the machine's path for it.
 pub type Snapshot = HashMap<PathBuf, BTreeMap<OsString, Entry>>;
@@ -28,7 +28,8 @@ pub struct History {
 pub enum Sight {
     /// The view was refreshed after each checkpoint.
     Refreshed,
-    /// The run's own entry has been in the way since a checkpoint.
+    /// The seed is in the way, or the run's own entry at or above the path has been since a
+    /// checkpoint.
     Covered,
 }
 
@@ -45,14 +46,24 @@ impl History {
         self.calls.push(time(began)..=time(SystemTime::now()));
     }
 
-    /// Whether someone else has changed a file of the machine since `began`.
-    pub fn is_changed_by_others(&self, stat: &Stat, began: SystemTime, sight: Sight) -> bool {
+    /// Whether a time lies after `began`, and is not that of a write which the run was shown.
+    fn is_foreign(&self, at: Time, began: SystemTime, sight: Sight) -> bool {
         // A time in the future was stamped before the clock was set back, as at a first boot.
         let run = time(began) + 1..=time(SystemTime::now());
-        let is_asked_for = |at: &Time| {
-            sight == Sight::Refreshed && self.calls.iter().any(|call| call.contains(at))
-        };
-        let is_foreign = |at: Time| run.contains(&at) && !is_asked_for(&at);
+        let is_asked_for =
+            sight == Sight::Refreshed && self.calls.iter().any(|call| call.contains(&at));
+        run.contains(&at) && !is_asked_for
+    }
+
+    /// Whether someone else has changed a directory or its entries since `began`.
+    pub fn is_touched_by_others(&self, stat: &Stat, began: SystemTime, sight: Sight) -> bool {
+        self.ours.get(&stat.identity()) != Some(&stat.changed)
+            && self.is_foreign(stat.changed, began, sight)
+    }
+
+    /// Whether someone else has changed a file of the machine since `began`.
+    pub fn is_changed_by_others(&self, stat: &Stat, began: SystemTime, sight: Sight) -> bool {
+        let is_foreign = |at: Time| self.is_foreign(at, began, sight);
         let ours = self.ours.get(&stat.identity());
         if ours == Some(&stat.changed) {
             return false;
@@ -64,6 +75,18 @@ impl History {
         is_foreign(stat.changed) && stat.changed != stat.modified
             || is_foreign(stat.born) && ours.is_none()
     }
+}
+
+/// Whether giving the machine's directory the owner, mode and attributes of the upper layer's could
+/// revert someone else's change to them. A later entry wipes the trace of that from its times.
+pub fn may_revert_others(before: Option<&Entry>, real: &Entry, upper: &Entry) -> bool {
+    if let Some(before) = before {
+        return before.node != real.node;
+    }
+    // Nothing tells what the directory was when it was copied up. So all that passes is taking
+    // permissions away, which lets nobody in, where the run did more than add entries last.
+    let narrowed = Node { mode: real.node.mode & (upper.node.mode | !0o777), ..real.node.clone() };
+    upper.node != narrowed || upper.stat.changed == upper.stat.modified
 }
 
 /// Whether an upper layer's entry is the file that it was, whatever was done to it.

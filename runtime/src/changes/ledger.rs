@@ -6,6 +6,9 @@
 //!    │ no result.json: rolled back                     │ over the bound       │ put back
 //!    └───────────────────────────────────────────────▶ trash ◀────────────────┘
 //! ```
+//!
+//! A rollback that took other people's writes off the machine ends in `displaced` instead of
+//! `trash`, and stays there.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -16,6 +19,7 @@ use anyhow::{Context, Result, bail};
 use tracing::warn;
 
 use super::dir::split;
+use super::displaced::{Displaced, set_aside};
 use super::history::time;
 use super::locks::Locks;
 use super::node::Shown;
@@ -35,6 +39,7 @@ pub enum Stage {
     Open,
     Kept,
     Undoing,
+    Displaced,
     Trash,
 }
 
@@ -48,7 +53,7 @@ pub struct Ledger {
 pub enum Recovered {
     /// Its changes are real. Without a result, it asked for a reboot.
     Committed(Option<Outcome>),
-    RolledBack,
+    RolledBack(Displaced),
     Undone,
     /// The machine may have some of its changes. The next recovery tries again.
     Failed(anyhow::Error),
@@ -59,6 +64,7 @@ fn dir_of(stage: Stage, paths: &Paths) -> PathBuf {
         Stage::Open => "open",
         Stage::Kept => "kept",
         Stage::Undoing => "undoing",
+        Stage::Displaced => "displaced",
         Stage::Trash => "trash",
     })
 }
@@ -114,8 +120,8 @@ pub fn recover(
                         ledger.keep(record)
                     }
                     (Stage::Open, None) => {
-                        ledger.go_back(record, Occasion::Rollback)?;
-                        report(&id, Recovered::RolledBack)
+                        let displaced = ledger.go_back(record, Occasion::Rollback)?;
+                        report(&id, Recovered::RolledBack(displaced))
                     }
                     _ => {
                         ledger.go_back(record, Occasion::Undo)?;
@@ -137,7 +143,8 @@ impl Ledger {
         let top = paths.state("changes");
         if !dir_of(Stage::Trash, paths).exists() {
             files::create_dir(&top, 0o700)?;
-            for stage in [Stage::Open, Stage::Kept, Stage::Undoing, Stage::Trash] {
+            for stage in [Stage::Open, Stage::Kept, Stage::Undoing, Stage::Displaced, Stage::Trash]
+            {
                 files::create_dir(&dir_of(stage, paths), 0o700)?;
             }
             top.ancestors().take(3).try_for_each(|dir| File::open(dir)?.sync_all())?;
@@ -202,7 +209,7 @@ impl Ledger {
     }
 
     /// Puts back a record's files and units, and removes it. It can be repeated after a crash.
-    pub fn go_back(&self, mut record: Record, occasion: Occasion) -> Result<()> {
+    pub fn go_back(&self, mut record: Record, occasion: Occasion) -> Result<Displaced> {
         let batches = record.batches()?;
         batches.iter().try_for_each(|batch| record.require_stores(batch))?;
         let mut units = Ok(());
@@ -214,13 +221,32 @@ impl Ledger {
         for batch in batches.iter().rev() {
             let _accounts = Locks::of_accounts(batch.paths(), &self.paths)?;
             batch.revert(record.stores())?;
+            // An undo has compared the paths already, or was told to lose what differs.
+            if matches!(occasion, Occasion::Rollback) {
+                set_aside(batch, record.stores())?;
+            }
             record.remove_batch(batch)?;
         }
         // A unit that will not start is reported once. Trying at every pass would not mend it.
         let units = units.and(record.notes.units.restore(occasion));
-        self.move_to(Stage::Trash, &mut record)?;
-        self.empty_trash();
-        units.context("the files are back, but a unit is not")
+        let displaced = self.discard(record)?;
+        match units {
+            Ok(()) => Ok(displaced),
+            Err(error) => bail!("the files are back, but a unit is not: {error:#}{displaced}"),
+        }
+    }
+
+    /// Removes a record whose batches are all reverted, but for what its rollback displaced.
+    fn discard(&self, mut record: Record) -> Result<Displaced> {
+        if record.displaced()?.is_empty() {
+            self.move_to(Stage::Trash, &mut record)?;
+            self.empty_trash();
+            return Ok(Displaced::default());
+        }
+        files::create_dir(&dir_of(Stage::Displaced, &self.paths), 0o700)?;
+        self.move_to(Stage::Displaced, &mut record)?;
+        record.remove_all_but_displaced().unwrap_or_else(|error| warn!("{error:#}"));
+        record.displaced().map(Displaced)
     }
 
     fn empty_trash(&self) {

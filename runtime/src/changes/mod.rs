@@ -13,6 +13,7 @@ mod check;
 mod content;
 mod diff;
 mod dir;
+mod displaced;
 mod history;
 mod layout;
 mod ledger;
@@ -28,6 +29,7 @@ mod units;
 
 pub use check::{Objections, Reason};
 pub use diff::diff;
+pub use displaced::Displaced;
 pub use layout::{IdMap, Layer, Layout};
 pub use ledger::{Recovered, is_unsettled, kept, recover};
 pub use transaction::Transaction;

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `N.json` | Batch N. It is on disk before its first step is taken, and goes when all are reverted |
 //! | `N.STEP` | A slot, where the record's own file system is the store |
+//! | `displaced-N.STEP-PATH` | A slot in which a rollback found someone else's writes |
 //! | `notes.json` | The stores on other file systems, and the units' earlier states |
 //! | `result.json` | The deployment's result. Writing it is what commits |
 //! | `texts`, `size` | New text for `diff`, and the bytes that the whole record takes |
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Stores};
 use super::dir::{Dir, Flush, Stat, Volume, if_present, split};
+use super::displaced::is_displaced;
 use super::node::{Bytes, Shown};
 use super::units::Units;
 use crate::files;
@@ -212,6 +214,37 @@ impl Record {
 
     pub fn committed(&self) -> Result<Option<Committed>> {
         read(&self.dir.join("result.json"))
+    }
+
+    /// The stores that are within reach, each with its path.
+    fn located_stores(&self) -> impl Iterator<Item = (&Path, &Dir)> {
+        let others = self.notes.stores.iter().map(|store| store.path.as_path());
+        let paths = [self.dir.as_path()].into_iter().chain(others);
+        paths.zip(&self.stores).filter_map(|(path, store)| Some((path, store.as_ref()?)))
+    }
+
+    /// Where the slots are that a rollback has set aside.
+    pub fn displaced(&self) -> Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
+        for (path, store) in self.located_stores() {
+            let names = store.names().with_context(|| format!("failed to list {}", Shown(path)))?;
+            found
+                .extend(names.iter().filter(|name| is_displaced(name)).map(|name| path.join(name)));
+        }
+        Ok(found)
+    }
+
+    /// The notes stay too, since they name the stores on other file systems.
+    pub fn remove_all_but_displaced(&self) -> Result<()> {
+        for (path, store) in self.located_stores() {
+            let remove = || -> io::Result<()> {
+                let mut names = store.names()?;
+                names.retain(|name| !is_displaced(name) && name != "notes.json");
+                names.iter().try_for_each(|name| store.remove_all(name))
+            };
+            remove().with_context(|| format!("failed to clear {}", Shown(path)))?;
+        }
+        Ok(())
     }
 
     /// Removes the record and its stores.

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::dir::{DEPTH_LIMIT, Dir, Stat, if_present};
-use super::history::{History, Sight, Snapshot, is_same_file, is_untouched, time};
+use super::history::{
+    History, Sight, Snapshot, is_same_file, is_untouched, may_revert_others, time,
+};
 use super::node::{Entry, Kind, Shown};
 use super::places::{Place, Places};
 use super::{Layout, content};
@@ -51,6 +53,8 @@ struct Level<'a> {
     is_opaque: bool,
     /// Whether this directory comes or goes whole, with all that is in it.
     is_swapped: bool,
+    /// Whether the machine's entries were hidden from the run at the last checkpoint.
+    is_covered: bool,
     is_on_other_mount: bool,
 }
 
@@ -82,6 +86,7 @@ pub fn scan(layout: &Layout, places: &Places<'_>, history: &History) -> Result<S
             seed: seed.transpose().with_context(failed)?.flatten(),
             is_opaque: false,
             is_swapped: false,
+            is_covered: false,
             is_on_other_mount: false,
         };
         scanner.visit(&top, OsStr::new("."), &layer.covers)?;
@@ -136,7 +141,9 @@ impl Scanner<'_> {
         let old = level.real.as_ref().map(|real| Entry::read(real, name));
         let old = old.transpose().with_context(failed)?.flatten();
 
-        let sight = if before.is_some() { Sight::Covered } else { Sight::Refreshed };
+        let seed = self.read_layer(&level.seed, name).with_context(failed)?;
+        let is_covered = level.is_covered || before.is_some() || seed.is_some();
+        let sight = if is_covered { Sight::Covered } else { Sight::Refreshed };
         let mut change = Change {
             path: path.into(),
             layer: self.layer,
@@ -149,7 +156,6 @@ impl Scanner<'_> {
             old,
             new,
         };
-        let seed = self.read_layer(&level.seed, name).with_context(failed)?;
         if !is_dir(&change.old) && !is_dir(&change.new) {
             let seed = seed.filter(|_| before.is_none());
             return self.visit_file(level, name, change, seed).with_context(failed);
@@ -169,6 +175,7 @@ impl Scanner<'_> {
             seed: open(&level.seed, &seed)?,
             is_opaque: level.is_opaque || hides_real || !is_dir(&change.new),
             is_swapped: !is_merged && !is_applied,
+            is_covered: level.is_covered || before.into_iter().chain(&seed).any(hides_entries),
             is_on_other_mount: change.is_on_other_mount,
         };
         let is_as_seeded = before.is_none()
@@ -185,6 +192,8 @@ impl Scanner<'_> {
             }
             change.is_same |=
                 old.node == new.node || is_as_seeded || self.places.of(path) == Place::Scratch;
+            change.is_contested |= may_revert_others(before, old, new)
+                && self.history.is_touched_by_others(&old.stat, self.layout.began, sight);
         } else if let (None, Some(new)) = (&change.old, &change.new) {
             // A directory that was copied up cannot be renamed, so someone else removed this one.
             change.is_contested = new.is_copied_up && seed.is_none();
@@ -311,6 +320,11 @@ impl Scanner<'_> {
 
 fn is_dir(entry: &Option<Entry>) -> bool {
     entry.as_ref().is_some_and(|entry| entry.node.is_dir())
+}
+
+/// Whether an entry of a layer keeps the run from seeing into the machine's directory at its path.
+fn hides_entries(entry: &Entry) -> bool {
+    entry.is_opaque || !entry.node.is_dir()
 }
 
 impl Change {

@@ -12,6 +12,7 @@ use tracing::warn;
 use super::Layout;
 use super::check::{Objection, Objections, PrivilegedFiles, Reason, check};
 use super::dir::{Dir, Flush, Stat, Time, if_present, split};
+use super::displaced::Displaced;
 use super::history::{History, time};
 use super::ledger::Ledger;
 use super::locks::Locks;
@@ -162,9 +163,9 @@ impl Transaction {
         }
     }
 
-    pub fn roll_back(self) -> Result<()> {
+    pub fn roll_back(self) -> Result<Displaced> {
         let Some((ledger, record)) = self.open else {
-            return Ok(());
+            return Ok(Displaced::default());
         };
         record.retract()?;
         ledger.go_back(record, Occasion::Rollback)

@@ -132,7 +132,7 @@ pub(super) fn settle_unrecorded(
 /// Returns what to tell people.
 fn roll_back(transaction: Transaction) -> String {
     match transaction.roll_back() {
-        Ok(()) => "its changes were rolled back".into(),
+        Ok(displaced) => format!("its changes were rolled back{displaced}"),
         Err(error) => format!("the rollback failed: {error:#}"),
     }
 }
@@ -197,8 +197,10 @@ pub fn recover(journal: &Journal, paths: &Paths) -> bool {
         let note = match recovered {
             Recovered::Committed(Some(outcome)) => return answer(journal, id, &outcome),
             Recovered::Committed(None) => return Ok(()),
-            Recovered::RolledBack => "it was interrupted, and its changes were rolled back",
-            Recovered::Undone => "its changes were undone",
+            Recovered::RolledBack(displaced) => {
+                format!("it was interrupted, and its changes were rolled back{displaced}")
+            }
+            Recovered::Undone => "its changes were undone".into(),
             Recovered::Failed(cause) => {
                 is_settled = false;
                 error!(deployment = %id, "the rollback failed: {cause:#}");
@@ -208,7 +210,7 @@ pub fn recover(journal: &Journal, paths: &Paths) -> bool {
         };
         info!(deployment = %id, "{note}");
         // The end of its log is a part of the answer that Heat gets.
-        journal.log(id).note(note);
+        journal.log(id).note(&note);
         Ok(())
     });
     recovered.inspect_err(|cause| error!("{cause:#}")).is_ok() && is_settled

@@ -153,3 +153,16 @@ fn a_rollback_that_fails_is_reported_and_holds_up_only_its_own_paths() {
     server.run(&["recover"]).ok();
     assert_eq!(server.read("srv/tree/in/file"), "old\n");
 }
+
+#[test]
+fn recovery_keeps_what_others_wrote_since_the_crash_and_says_where() {
+    let server = server();
+    let deployment = interrupted(&server, "echo new >conf");
+    server.directly("echo wen >conf");
+    let applied = server.deploy(&deployment);
+    assert_eq!(server.read("srv/conf"), "old\n");
+    let [conf] = &server.displaced()[..] else { panic!("{:?}", server.displaced()) };
+    applied.failed_with(conf);
+    assert_eq!(fs::read_to_string(conf).unwrap(), "wen\n");
+    server.assert_settled();
+}

@@ -144,6 +144,27 @@ fn a_path_that_someone_else_changed_meanwhile_is_named() {
 }
 
 #[test]
+fn someone_elses_mode_or_owner_of_a_directory_is_not_reverted_after_a_new_entry() {
+    for (in_copy, meanwhile) in [
+        ("echo ours >dir/new", "chmod 700 dir; chown 33 dir"),
+        ("echo ours >dir/new", "chmod 775 dir"),
+        ("echo ours >>dir/file", "chmod 700 dir"),
+        ("echo ours >>dir/file", "chown 33 dir"),
+        ("echo ours >dir/new; systemctl start app; chmod 750 dir", "chmod 775 dir"),
+    ] {
+        let server = Server::new();
+        server.directly("mkdir -m 755 dir; echo old >dir/file");
+        let mut theirs = String::new();
+        let applied = server.pausing(in_copy, |_| {
+            server.directly(&format!("{meanwhile}; sleep 0.1; echo theirs >dir/secret"));
+            theirs = server.directly("stat -c '%a %u' dir");
+        });
+        applied.failed_with("someone else changed").failed_with("/srv/dir/\n");
+        assert_eq!(server.directly("stat -c '%a %u' dir"), theirs, "{in_copy}; {meanwhile}");
+    }
+}
+
+#[test]
 fn a_tree_that_is_too_deep_is_refused() {
     refused(&Server::new(), &format!("mkdir -p {}", "d/".repeat(127)), "128");
 }

@@ -139,6 +139,13 @@ impl Server {
         self.read("units/changes").lines().map(String::from).collect()
     }
 
+    /// The paths at which rollbacks have kept what others wrote.
+    fn displaced(&self) -> Vec<String> {
+        let top = self.at("var/lib/heatshield/changes/displaced");
+        let found = self.directly(&format!("find {top} -name 'displaced-*' | sort"));
+        found.lines().map(String::from).collect()
+    }
+
     /// Nothing is left of a transaction that has ended.
     #[track_caller]
     fn assert_settled(&self) {

@@ -103,6 +103,7 @@ fn a_run_that_fails_after_checkpoints_leaves_the_first_tree() {
         let first = server.tree();
         server.isolated(&format!("{operations}\nexit 3")).failed_with("were rolled back");
         assert_same(&server.tree(), &first, &format!("seed {seed}:\n{operations}"));
+        assert_eq!(server.displaced(), [""; 0], "seed {seed}");
         server.assert_settled();
     }
 }

@@ -40,6 +40,44 @@ fn a_failure_puts_back_the_files_and_then_the_units() {
 }
 
 #[test]
+fn a_rollback_keeps_what_others_wrote_after_a_checkpoint_and_says_where() {
+    let server = server();
+    let first = server.tree();
+    let lines = "echo run1 >conf; mkdir up; echo >own; systemctl start app; echo run2 >>conf";
+    let applied = server.pausing(lines, |_| {
+        server.directly("echo admin >>conf; echo precious >up/upload");
+    });
+    applied.failed_with("its changes were rolled back");
+    assert_same(&server.tree(), &first, "after the rollback");
+    server.assert_settled();
+
+    // Later deployments empty the trash, and must leave these alone.
+    server.isolated("echo later >conf").complete();
+    let [conf, up] = &server.displaced()[..] else { panic!("{:?}", server.displaced()) };
+    applied.failed_with(conf).failed_with(up);
+    assert_eq!(server.directly(&format!("cat {conf} {up}/upload")), "run1\nadmin\nprecious\n");
+}
+
+#[test]
+fn what_a_unit_wrote_out_of_the_runs_sight_is_not_overwritten() {
+    let server = Server::granting("write = ['{root}/srv/key']\nservices = ['app']");
+    server.directly("echo old >key; chmod 600 key");
+    server.write("units/on-start", "echo by-unit >>srv/key");
+    let applied = server.isolated("systemctl start app; echo by-run >>key");
+    applied.failed_with("someone else changed").failed_with("/srv/key\n");
+    assert_eq!(server.read("srv/key"), "old\nby-unit\n");
+
+    for last in ["mv e e2", "echo by-run >>e/db"] {
+        let server = Server::new();
+        server.write("srv/e/old", "old");
+        server.write("units/on-start", "echo by-unit >srv/e/db");
+        let applied = server.isolated(&format!("rm -rf e; mkdir e; systemctl start app; {last}"));
+        applied.failed_with("someone else changed").failed_with("/srv/e/db\n");
+        assert_eq!(server.directly("cat e/db e/old"), "by-unit\nold");
+    }
+}
+
+#[test]
 fn a_unit_that_does_not_come_back_is_reported() {
     let server = server();
     server.write("srv/conf", "broken");
