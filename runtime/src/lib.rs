@@ -28,8 +28,6 @@ pub mod run;
 
 pub mod sandbox;
 
-pub mod changes;
-
 pub mod worker;
 
 pub mod confine;

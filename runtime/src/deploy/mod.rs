@@ -5,7 +5,6 @@
 
 pub mod advance;
 mod cancel;
-mod changes;
 mod handover;
 mod observer;
 mod outputs;
@@ -17,7 +16,6 @@ pub mod step;
 
 pub use advance::Flow;
 pub use cancel::{Cancelled, Cancelling};
-pub use changes::recover;
 pub use handover::{Attachment, Handover};
 pub use observer::{Logged, Observer, Report, Status};
 pub use pass::Pass;

@@ -1,5 +1,4 @@
-//! The Python agent's programs, chosen by the name that this binary is called under. So are
-//! `systemctl` and `service` in a private copy.
+//! The Python agent's programs, chosen by the name that this binary is called under.
 
 mod clean_up;
 mod heat_config;
@@ -9,7 +8,6 @@ mod os_apply_config;
 pub mod os_collect_config;
 mod os_refresh_config;
 mod rebuild_deployed;
-mod systemctl;
 
 use std::ffi::CString;
 use std::io::Read;
@@ -57,9 +55,7 @@ pub fn dispatch() -> Option<ExitCode> {
         }))
     };
 
-    if systemctl::NAMES.contains(&name) {
-        Some(systemctl::main(name))
-    } else if let Some((_, main)) = PROGRAMS.iter().find(|(known, _)| *known == name) {
+    if let Some((_, main)) = PROGRAMS.iter().find(|(known, _)| *known == name) {
         run(main)
     } else if let Some(group) = name.strip_prefix(PRUNE_PREFIX) {
         run(&|paths| clean_up::main(paths, group))

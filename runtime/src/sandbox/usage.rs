@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use cap_std::fs::{Dir, MetadataExt as _};
 
 use crate::confine::tree::Process;
-use crate::policy::{Limit, Limits, SandboxSpec, ViewKind};
+use crate::policy::{Limit, Limits, SandboxSpec};
 
 const INTERVAL: Duration = Duration::from_millis(50);
 /// A deeper tree counts as too many files, since nothing could walk or delete it safely.
@@ -64,8 +64,7 @@ pub struct DiskUsage {
     owner: Option<u32>,
     bytes: u64,
     files: u64,
-    /// Whether all of `dirs` are the run's own, or small enough to walk after every run.
-    walks_all: bool,
+    is_tenant: bool,
 }
 
 impl DiskUsage {
@@ -80,7 +79,7 @@ impl DiskUsage {
             owner: spec.identity.user().map(|user| user.uid),
             bytes: limits.disk.unwrap_or(u64::MAX),
             files: limits.files.unwrap_or(u64::MAX),
-            walks_all: spec.tenant || spec.view.kind != ViewKind::Machine,
+            is_tenant: spec.tenant,
         })
     }
 
@@ -94,7 +93,7 @@ impl DiskUsage {
 
     /// An operator's hook may be granted all of `/`, which is too much to walk after every run.
     pub fn final_breach(mut self) -> Option<Limit> {
-        if !self.walks_all {
+        if !self.is_tenant {
             self.dirs.truncate(1);
         }
         self.breach()

@@ -13,7 +13,6 @@ mod modes;
 mod process;
 pub mod protocol;
 mod run;
-mod services;
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use crate::capability::environment::Variables;
 use crate::capability::http::{Origin, Origins};
-use crate::capability::services::{Pattern, Services};
 use crate::model::{Exec, Group, Manifest};
 use crate::policy::{Machine, Policy, PolicyPath, Rules};
 
@@ -26,12 +25,8 @@ pub struct Allowed {
     allow_http: Vec<Origin>,
 
     /// Let it run programs; those of `host` can do all that you can
-    #[arg(long, value_name = "HOW", value_parser = ["confined", "isolated", "host"])]
+    #[arg(long, value_name = "HOW", value_parser = ["confined", "host"])]
     allow_exec: Option<String>,
-
-    /// Let it start, stop, reload and enable the units that match
-    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
-    allow_services: Vec<Pattern>,
 
     /// Let it see this environment variable
     #[arg(long, value_name = "NAME")]
@@ -44,10 +39,6 @@ pub struct Allowed {
 
 fn origin(text: &str) -> Result<Origin> {
     Origin::try_from(text.to_owned())
-}
-
-fn pattern(text: &str) -> Result<Pattern> {
-    Pattern::try_from(text.to_owned())
 }
 
 impl Allowed {
@@ -67,11 +58,9 @@ impl Allowed {
             read: absolute(&self.allow_read)?,
             write: absolute(&self.allow_write)?,
             http: Origins(self.allow_http),
-            services: Services(self.allow_services),
             env: Variables(self.allow_env),
             exec: match self.allow_exec.as_deref() {
                 Some("host") => Exec::Host,
-                Some("isolated") => Exec::Isolated,
                 Some(_) => Exec::Confined,
                 None => Exec::None,
             },
