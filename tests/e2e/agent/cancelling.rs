@@ -252,3 +252,27 @@ fn cancelling_before_a_reboot_says_that_the_reboot_still_stands() {
     assert_eq!(Ran::of(&mut node.apply_command(&rebooting)).code, 1);
     assert_contains(node.run(&["cancel", &rebooting.id()]).ok(), "call off the reboot");
 }
+
+#[test]
+fn a_deployment_that_is_listed_beside_its_replacement_counts_as_withdrawn() {
+    let of = |deployment: Value, resource: &str, action: &str, second: u8| {
+        deployment
+            .with("creation_time", format!("2026-01-01T00:00:0{second}Z"))
+            .with_input("deploy_stack_id", "shop/1")
+            .with_input("deploy_resource_name", resource)
+            .with_input("deploy_action", action)
+    };
+    let (node, heat) = node_running("host", "");
+    let old = of(script(&format!("touch {}", node.at("ran"))), "app", "CREATE", 1);
+    let wanted = [
+        of(script("true"), "app", "CREATE", 3),
+        of(script("true"), "other", "CREATE", 1),
+        // Deleting a replaced resource neither replaces nor is replaced.
+        of(script("true"), "app", "DELETE", 2),
+        of(script("true"), "app", "DELETE", 4),
+    ];
+    heat.list(&Vec::from_iter([&old].into_iter().chain(&wanted)));
+    node.agent_once();
+    assert_eq!(wanted.each_ref().map(|one| heat.signals_for(one).len()), [1; 4]);
+    assert!(heat.signals_for(&old).is_empty() && !node.path("ran").exists());
+}
