@@ -10,7 +10,6 @@ pub use super::console::Format;
 use crate::agent::status;
 use crate::delivery::Verdict;
 use crate::deploy::{Flow, Pass, Setup, Status};
-use crate::journal::{Marker, State};
 use crate::model::{Entry, Raw, document};
 use crate::paths::Paths;
 use crate::{log, refresh};
@@ -77,16 +76,6 @@ pub fn run_now(
     drop(pass);
     let mut undelivered = setup.finish_delivery(PATIENCE);
     undelivered.retain(|(_, verdict)| *verdict != Verdict::Stale);
-    // What Heat refused for good in an earlier pass is not sent again, but Heat still lacks it.
-    for entry in list {
-        if let State::Unsent(Marker { undeliverable: true, error: Some(cause), .. }) =
-            setup.journal.state(&entry.id)
-        {
-            undelivered.push((entry.id.clone(), Verdict::Never(cause)));
-        }
-    }
-    undelivered.sort_by(|(one, _), (other, _)| one.cmp(other));
-    undelivered.dedup_by(|(one, _), (other, _)| one == other);
 
     // Merged configs are answered last, but belong where the file has them.
     let places: HashMap<_, _> = list.iter().map(|one| &one.id).zip(0_usize..).collect();

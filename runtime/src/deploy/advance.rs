@@ -273,7 +273,9 @@ impl<H: Host> Advance<'_, H> {
 
     fn deliver_stored(&mut self) -> Flow {
         self.host.deliver(Pending::new(self.deployment, Origin::LeftOver));
-        self.skip(Why::Undeliverable, &State::Done)
+        let reason = "already deployed, but Heat has not taken the result";
+        self.host.report(Report::skipped(self.deployment, reason));
+        Flow::Finished
     }
 
     fn leave_unanswered(&mut self, claim: &Claim) -> Flow {
@@ -293,7 +295,6 @@ impl<H: Host> Advance<'_, H> {
                 format!("the component has no config for {}", self.deployment.action())
             }
             (Why::AlreadyDone, _) => "already deployed".into(),
-            (Why::Undeliverable, _) => "already deployed, but Heat has not taken the result".into(),
             (Why::Withdrawn, _) => "Heat no longer lists it".into(),
             (Why::NotNow | Why::JournalUnreadable, _) => match &self.refresh {
                 Some(Ok(_)) => "its config is merged into the metadata".into(),

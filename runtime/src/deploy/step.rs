@@ -39,7 +39,7 @@ pub enum Step {
     },
     /// Record and send a result, without running anything.
     Answer(Answer),
-    /// Send the result that the journal has.
+    /// Hand the stored result to delivery, which knows whether Heat has refused it for good.
     Deliver,
     /// Count it as done with no result, as `on_interrupt = "ignore"` asks.
     LeaveUnanswered,
@@ -61,7 +61,6 @@ pub enum Answer {
 pub enum Why {
     NoConfigForAction,
     AlreadyDone,
-    Undeliverable,
     Withdrawn,
     /// Something else will deal with it later, or nobody waits for it.
     NotNow,
@@ -77,7 +76,6 @@ pub fn next_step(facts: &Facts<'_>) -> Step {
         _ if *kind == Kind::NothingToDo => return Step::Nothing(Why::NoConfigForAction),
         State::Unknown(_) => return Step::Nothing(Why::JournalUnreadable),
         State::Done => return Step::Nothing(Why::AlreadyDone),
-        State::Unsent(marker) if marker.undeliverable => return Step::Nothing(Why::Undeliverable),
         State::Unsent(_) => return Step::Deliver,
         State::Running => return Step::Wait,
         State::New => 0,
