@@ -28,8 +28,8 @@ pub struct Cache {
 }
 
 /// Changes when a file is written or replaced.
-#[derive(PartialEq)]
-struct Stamp {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp {
     inode: u64,
     size: u64,
     changed: (i64, i64),
@@ -38,7 +38,7 @@ struct Stamp {
 type Checksum = [u8; 4];
 
 impl Stamp {
-    fn of(file: &Metadata) -> Self {
+    pub(super) fn of(file: &Metadata) -> Self {
         Self { inode: file.ino(), size: file.len(), changed: (file.ctime(), file.ctime_nsec()) }
     }
 }

@@ -11,7 +11,6 @@ pub mod signature;
 mod tenant;
 
 use std::collections::{BTreeSet, HashMap};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -41,15 +40,12 @@ pub struct Hook {
     pub rules: Rules,
 }
 
-/// Tells a file from its replacement: its inode, and when that last changed.
-type FileStamp = (u64, i64, i64);
-
 pub struct Catalog<'a> {
     paths: &'a Paths,
     policy: &'a Policy,
     fetcher: Fetcher<'a>,
     compiled: compiled::Cache,
-    loaded: HashMap<Group, (Option<FileStamp>, Rc<Hook>)>,
+    loaded: HashMap<Group, (Option<compiled::Stamp>, Rc<Hook>)>,
 }
 
 impl Hook {
@@ -161,10 +157,9 @@ impl<'a> Catalog<'a> {
         Ok(hook)
     }
 
-    fn stamp(&self, provider: &Provider) -> Option<FileStamp> {
+    fn stamp(&self, provider: &Provider) -> Option<compiled::Stamp> {
         let Provider::Component(Source::File(path)) = provider else { return None };
-        let found = path.resolve(self.paths).metadata().ok()?;
-        Some((found.ino(), found.ctime(), found.ctime_nsec()))
+        Some(compiled::Stamp::of(&path.resolve(self.paths).metadata().ok()?))
     }
 
     /// The hook's machine code. `compiling` is called first if it has to be made.

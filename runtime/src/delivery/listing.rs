@@ -144,11 +144,6 @@ impl Listing {
         Some(self.heat.lists()).filter(|lists| lists.is_whole()).ok_or_else(no_list)
     }
 
-    /// The lists as they are, however old.
-    pub fn lists(&self) -> Arc<Lists> {
-        self.heat.lists()
-    }
-
     fn refresh(&self, age: Duration) -> http::Result<()> {
         if self.is_younger_than(age) {
             return Ok(());

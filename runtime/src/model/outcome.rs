@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Deployment, json};
+use super::{Deployment, Raw, json};
 
 /// A deployment's result: the body of its signal.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -60,15 +60,9 @@ impl Outcome {
             return Some(format!("{name}: {}", self.text(name)));
         }
         // Heat takes any status for success that Python counts as false, and the text "0".
-        let is_success = match self.0.get(Self::STATUS).unwrap_or(&Value::Null) {
-            Value::Null => true,
-            Value::Bool(is_set) => !is_set,
-            Value::Number(number) => number.as_f64() == Some(0.0),
-            Value::String(text) => matches!(text.as_str(), "" | "0"),
-            Value::Array(items) => items.is_empty(),
-            Value::Object(members) => members.is_empty(),
-        };
-        (!is_success).then(|| format!("exit status {}", self.text(Self::STATUS)))
+        let status = self.0.get(Self::STATUS)?;
+        (Raw::from(status).is_truthy() && status != "0")
+            .then(|| format!("exit status {}", json::text(status)))
     }
 
     fn error_output<'a>(&self, deployment: &'a Deployment) -> Option<&'a str> {
