@@ -7,7 +7,7 @@ deployments:
     config:
       greeting.json: {language: en}
 
-  # hello-policy.toml lets scripts run, confined: not root, no network, no other files.
+  # hello-policy.toml lets scripts run, confined: not root, no network, no writing elsewhere.
   - id: hello-greeting
     name: greeting
     group: script
@@ -17,5 +17,5 @@ deployments:
       - {name: greeting}
     config: |
       #!/bin/sh
-      ls /var > /dev/null 2>&1 || echo "the sandbox keeps me out of /var"
+      mkdir /var/hello 2> /dev/null || echo "the sandbox keeps me out of /var"
       printf 'Hello, %s!' "$who" > "$heat_outputs_path.greeting"

@@ -28,6 +28,8 @@ pub mod run;
 
 pub mod sandbox;
 
+pub mod changes;
+
 pub mod worker;
 
 pub mod confine;

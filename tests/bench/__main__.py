@@ -18,12 +18,14 @@ from agents import Bench
 MEASUREMENTS = {
     "script": local.scripts,
     "json-file": local.json_files,
+    "isolated": local.isolated,
     "whole-chain": local.whole_chain,
     "memory": local.idle_memory,
     "peak-memory": peaks.peak_memory,
     "idle-poll": local.idle_poll,
     "size": local.installed_size,
     "growth": local.growth,
+    "commit-growth": local.commit_growth,
     "chain10": cloud.chain10,
     "fleet": cloud.fleet,
 }

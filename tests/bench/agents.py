@@ -65,10 +65,10 @@ class Agent:
 class Heatshield(Agent):
     name = "heatshield"
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, script_table: str = "exec = 'host'") -> None:
         self.binary, self.home = bench.binary, bench.directory()
         self.env = {"PATH": "/usr/bin:/bin", "HEATSHIELD_ROOT": str(self.home)}
-        policy = "[hook.script]\nexec = 'host'\n[hook.json-file]\nwrite = ['{root}/out']\n"
+        policy = f"[hook.script]\n{script_table}\n[hook.json-file]\nwrite = ['{{root}}/out']\n"
         write(self.home / "etc/heatshield/policy.toml", policy)
         # /run is in memory on a server, and in the Python agent's namespace.
         (self.home / "var").mkdir()

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from agents import CHECKOUT, PEER, Agent, Bench, Heatshield, both, write
+from agents import CHECKOUT, PEER, Agent, Bench, Heatshield, Python, both, write
 from listener import Json, Listener
 
 BATCH = 20
+ISOLATED = "exec = 'isolated'\nwrite = ['{root}/srv']\nfiles = 20000"
 
 
 def compare(values: list[float], unit: str, floor: str = "") -> None:
@@ -77,6 +78,33 @@ def json_files(bench: Bench) -> None:
         return each_of_batch(agent, lambda heat: heat.deployment(group="json-file", config=config))
 
     compare([measure(agent) for agent in both(bench)], "ms")
+
+
+def in_srv(agent: Agent, lines: str) -> Callable[[Listener], Json]:
+    """Scripts that work in a directory of the agent's, each with a number of its own in $N."""
+    (agent.home / "srv").mkdir(exist_ok=True)
+    start = f"#!/bin/sh\nset -e\ncd {agent.home}/srv\n"
+    return lambda heat: heat.deployment(config=f"{start}N={time.time_ns()}\n{lines}\n")
+
+
+def isolated(bench: Bench) -> None:
+    """each of 20 new scripts that change one file, in a private copy and on the host"""
+    agents = [Python(bench), Heatshield(bench, ISOLATED), Heatshield(bench)]
+    python, copy, host = (each_of_batch(one, in_srv(one, "echo $N >file")) for one in agents)
+    compare([python, copy], "ms")
+    print(f"  on the host {host:.1f} ms: the copy costs {copy / host:.1f} times that")
+
+
+def commit_growth(bench: Bench) -> None:
+    """one script that replaces many files, in a private copy and on the host"""
+    for count in [100, 1000, 10_000]:
+        times = []
+        for agent in [Heatshield(bench, ISOLATED), Heatshield(bench)]:
+            make = in_srv(agent, f"for name in $(seq {count}); do echo $N >$name; done")
+            times.append(median([run_list(agent, make, 1)[0] for _ in range(4)][1:]))
+        copy, host = times
+        each = f"{copy / count:.2f} ms each"
+        print(f"  {count:6} files: {copy:.0f} ms, {each}; on the host {host:.0f} ms", flush=True)
 
 
 def deploy(heat: Listener, deployment: Json) -> float:

@@ -7,6 +7,7 @@ fn enable_shows_what_is_asked_and_grants_it_only_when_told() {
     let node = Node::new();
     let asked = node.run(&["hook", "enable", "script"]);
     assert_contains(&asked.stdout, "exec = \"host\"");
+    assert_contains(asked.stdout.split("exec = \"host\"").next().unwrap(), "exec = \"isolated\"");
     assert_contains(&asked.stdout, "This amounts to root");
     assert_eq!(asked.code, 2);
     node.deploy(script("true")).failed_with("run programs");
@@ -14,6 +15,7 @@ fn enable_shows_what_is_asked_and_grants_it_only_when_told() {
     for group in ["script", "hiera"] {
         node.run(&["hook", "enable", group, "--yes"]).ok();
     }
+    assert_eq!(node.read("etc/heatshield/policy.d/50-script.toml"), HOST_SCRIPTS);
     node.deploy(script("true")).complete();
     node.deploy(deployment("hiera", json!({"hierarchy": ["a"], "datafiles": {"a": {}}})))
         .complete();

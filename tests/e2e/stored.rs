@@ -38,3 +38,27 @@ fn the_state_of_0_1_opens_whole() {
     again("interrupted").failed_with("out| started");
     again("rebooting").complete();
 }
+
+#[test]
+fn a_commit_in_format_1_is_recovered_and_shown() {
+    let node = Node::with_policy(HOST_SCRIPTS);
+    // As a crash between the commit and the journal's result leaves them.
+    let deployment = script("exit 1").with("id", "site");
+    node.write("var/lib/heat-config/deployed/site.json", deployment.to_string());
+    node.write("var/lib/heatshield/unfinished/site", "");
+    std::fs::create_dir(node.path("var/lib/heatshield/changes")).unwrap();
+    let mut copy = node.program("cp");
+    copy.args(["-r", "--no-preserve=all"]).arg(repository("tests/fixtures/changes-1"));
+    Ran::of(copy.arg("var/lib/heatshield/changes/open")).ok();
+
+    node.run(&["recover"]).ok();
+    assert_contains(node.read("var/lib/heat-config/deployed/site.notify.json"), "active");
+    let shown = node.run(&["diff", "site"]).ok();
+    for part in ["attribute user.a set", "-old\n+new\n", "(link to conf", "app.service: reload"] {
+        assert_contains(&shown, part);
+    }
+
+    let kept = heatshield::files::list(&node.path("var/lib/heatshield/changes/kept")).unwrap();
+    std::fs::write(kept[0].join("0.json"), r#"{"version": 2}"#).unwrap();
+    assert_contains(node.run(&["diff", "site"]).stderr, "from a later heatshield");
+}

@@ -8,6 +8,8 @@ mod apply;
 mod authors;
 mod cancelling;
 mod chain;
+mod changes;
+mod copy;
 mod distribution;
 mod full_disk;
 mod lab;

@@ -29,6 +29,7 @@ pub mod json;
 mod lenient;
 mod outputs;
 pub mod process;
+pub mod services;
 pub mod tool;
 
 #[cfg(not(target_family = "wasm"))]

@@ -3,6 +3,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
@@ -23,6 +24,9 @@ const OBEYED: &[&str] = &[
     "/etc/sudoers.d", "/etc/sysconfig", "/etc/sysctl.d", "/etc/systemd", "/etc/tmpfiles.d",
     "/etc/udev", "/etc/yum.repos.d", "/run/systemd", "/var/lib/dpkg", "/var/spool/cron",
     "/etc/heatshield", "/etc/os-collect-config.conf.d", "/var/lib/heatshield",
+    "/etc/bash.bashrc", "/etc/crontab", "/etc/environment", "/etc/fstab", "/etc/group",
+    "/etc/ld.so.conf", "/etc/ld.so.preload", "/etc/passwd", "/etc/profile", "/etc/rc.local",
+    "/etc/shadow", "/etc/sudoers",
 ];
 
 /// The server's credentials for Heat are here, or deployments with theirs.
@@ -32,6 +36,16 @@ const CREDENTIALS: &[&str] = &[
     "/var/lib/heat-config", "/var/lib/os-collect-config", "/var/run/heat-config",
     "/var/run/os-collect-config", "/run/heat-config", "/run/os-collect-config",
 ];
+
+/// What a private view hides beside [`CREDENTIALS`].
+#[rustfmt::skip]
+const AGENTS_OWN: &[&str] = &[
+    "/etc/cfn", "/etc/heatshield", "/etc/os-collect-config.conf.d", "/run/cloud-init",
+    "/var/lib/heatshield",
+];
+
+/// Installing packages takes these, and leaves nothing of root's out of reach.
+const WHOLE_SYSTEM: [&str; 3] = ["/etc", "/usr", "/var"];
 
 /// What a hook may touch beside its config dir.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -58,10 +72,40 @@ pub enum Refusal {
     Symlink(String),
 }
 
+/// The places that a private view hides even inside a wider grant: on the machine itself, and
+/// under a moved root.
+pub fn hidden_places(paths: &Paths) -> Vec<PathBuf> {
+    let standard = [CREDENTIALS, AGENTS_OWN].concat().into_iter();
+    let standard = standard.flat_map(|one| [one.into(), paths.at(one)]);
+    let movable = [paths.policy(), paths.policy_dir(), paths.deployed(), paths.deployment_list()];
+    let mut places = Vec::from_iter(standard.chain(movable));
+    places.sort();
+    places.dedup_by(|inner, outer| inner.starts_with(outer));
+    places
+}
+
+impl Files {
+    pub fn writes_whole_system(&self) -> bool {
+        let is_written = |dir: &&str| self.write.iter().any(|one| Path::new(dir).starts_with(one));
+        WHOLE_SYSTEM.iter().all(is_written)
+    }
+
+    /// A grant at or below one of these directories.
+    pub fn any_inside(&self, dirs: &[&str]) -> Option<&PathBuf> {
+        let mut granted = self.read.iter().chain(&self.write);
+        granted.find(|path| dirs.iter().any(|dir| path.starts_with(dir)))
+    }
+}
+
 /// Sets the mode of `relative` inside `granted`, a directory that the hook may write. The pass does
-/// this as root in a place that the hook controls, so it checks the open file. With an `owner`,
-/// only that user's files may be changed.
-pub fn set_mode(granted: &Dir, relative: &Path, mode: u32, owner: Option<u32>) -> io::Result<()> {
+/// this as root in a place that the hook controls, so it checks the open file. Only the files of
+/// `owners` may be changed.
+pub fn set_mode(
+    granted: &Dir,
+    relative: &Path,
+    mode: u32,
+    owners: RangeInclusive<u32>,
+) -> io::Result<()> {
     // Without O_NONBLOCK, opening a FIFO would block the pass.
     let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
     let path = Path::new(".").join(relative);
@@ -74,7 +118,7 @@ pub fn set_mode(granted: &Dir, relative: &Path, mode: u32, owner: Option<u32>) -
         "it is neither a file nor a directory"
     } else if found.is_file() && found.nlink() > 1 {
         "it has other hard links, which may lie outside the grant"
-    } else if owner.is_some_and(|owner| owner != found.uid()) {
+    } else if !owners.contains(&found.uid()) {
         "it belongs to another user"
     } else {
         return Ok(rustix::fs::fchmod(&file, (mode & 0o777).into())?);

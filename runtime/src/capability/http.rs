@@ -64,23 +64,29 @@ pub struct Approved {
 }
 
 impl Origins {
-    /// Looks the name up once and pins the result, so that it cannot change between check and use.
+    /// The only addresses at which `url` may be reached. The name is looked up once, so that it
+    /// cannot change between check and use.
+    pub fn addresses_of(&self, url: &Url, timeout: Duration) -> Result<Vec<SocketAddr>, Error> {
+        let denied = |origin: Origin| Error::Denied(Refusal::Http(origin.to_string()));
+        if !self.0.iter().any(|granted| granted.covers(&Origin::of(url))) {
+            return Err(denied(Origin::of(url)));
+        }
+        let found = http::resolve(url, timeout).map_err(|_| Error::Dns)?;
+        let (addresses, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|address| {
+            is_public(address.ip()) || self.0.contains(&Origin::of_address(url, *address))
+        });
+        match (&addresses[..], &others[..]) {
+            ([], [first, ..]) => Err(denied(Origin::of_address(url, *first))),
+            _ => Ok(addresses),
+        }
+    }
+
     pub fn check(&self, asked: Request) -> Result<Approved, Error> {
         let (Ok(url), Ok(method)) = (Url::parse(&asked.url), asked.method.parse()) else {
             return Err(Error::Other("the request has a bad URL or method".into()));
         };
-        let denied = |origin: Origin| Error::Denied(Refusal::Http(origin.to_string()));
-        if !self.0.contains(&Origin::of(&url)) {
-            return Err(denied(Origin::of(&url)));
-        }
         let timeout = asked.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
-        let found = http::resolve(&url, timeout).map_err(|_| Error::Dns)?;
-        let (addresses, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|address| {
-            is_public(address.ip()) || self.0.contains(&Origin::of_address(&url, *address))
-        });
-        if let ([], [first, ..]) = (&addresses[..], &others[..]) {
-            return Err(denied(Origin::of_address(&url, *first)));
-        }
+        let addresses = self.addresses_of(&url, timeout)?;
         let mut headers = asked.headers;
         headers.retain(|(name, _)| !RESERVED_HEADERS.contains(&name.to_lowercase().as_str()));
         let request = http::Request {
@@ -137,7 +143,7 @@ impl Display for Refusal {
     }
 }
 
-/// A scheme, a host and a port.
+/// A scheme, a host and a port. In a grant, the host `*.NAME` stands for every name below NAME.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Origin(url::Origin);
@@ -145,6 +151,19 @@ pub struct Origin(url::Origin);
 impl Origin {
     pub fn of(url: &Url) -> Self {
         Self(url.origin())
+    }
+
+    fn covers(&self, asked: &Self) -> bool {
+        use url::Origin::Tuple;
+        match (&self.0, &asked.0) {
+            (Tuple(scheme, Host::Domain(pattern), port), Tuple(to, Host::Domain(name), at))
+                if pattern.starts_with("*.") =>
+            {
+                let labels = name.strip_suffix(&pattern[1..]).unwrap_or_default();
+                (scheme, port) == (to, at) && !labels.is_empty()
+            }
+            _ => self == asked,
+        }
     }
 
     /// The origin that reaches `address` with the scheme of `url`.
@@ -167,8 +186,14 @@ impl TryFrom<String> for Origin {
             )
         };
         let url = Url::parse(&text).with_context(form)?;
-        let bare = url.as_str() == format!("{}/", Self::of(&url)) && !text.contains('*');
+        let bare = url.as_str() == format!("{}/", Self::of(&url));
         ensure!(bare && matches!(url.scheme(), "http" | "https"), form());
+        let host = url.host_str().unwrap_or_default();
+        let name = host.strip_prefix("*.").unwrap_or(host);
+        ensure!(
+            !name.is_empty() && !name.contains('*'),
+            "{text:?} may have `*` only as its first label, as in \"https://*.example.org\""
+        );
         Ok(Self::of(&url))
     }
 }
@@ -242,17 +267,32 @@ mod tests {
     }
 
     #[test]
-    fn an_origin_has_no_path_user_or_wildcard() {
+    fn an_origin_has_no_path_or_user_and_a_wildcard_only_in_front() {
         let origin = |text: &str| Origin::try_from(text.to_owned());
         assert_eq!(origin("https://A.example:443/").unwrap(), origin("https://a.example").unwrap());
         for text in [
             "a.example",
             "https://a.example/v1",
             "https://u@a.example",
-            "https://*.example",
+            "https://*",
+            "https://*.",
+            "https://a*.example",
+            "https://a.*.example",
             "ftp://a",
         ] {
             assert!(origin(text).is_err(), "{text}");
+        }
+        let pattern = origin("https://*.a.example").unwrap();
+        for (text, is_covered) in [
+            ("https://b.a.example", true),
+            ("https://c.b.a.example", true),
+            ("https://a.example", false),
+            ("https://ba.example", false),
+            ("https://b.a.example.org", false),
+            ("https://b.a.example:444", false),
+            ("http://b.a.example:443", false),
+        ] {
+            assert_eq!(pattern.covers(&origin(text).unwrap()), is_covered, "{text}");
         }
     }
 }

@@ -5,6 +5,8 @@ pub mod environment;
 pub mod files;
 pub mod http;
 pub mod programs;
+pub mod services;
+pub mod tcp;
 
 use std::fmt::{self, Display};
 
@@ -35,6 +37,8 @@ pub enum Request {
     SetMode(files::SetMode),
     /// Answered with `Result<http::Reply, http::Error>`.
     Http(http::Request),
+    /// Answered with `programs::Finished`.
+    Services(services::Request),
 }
 
 /// Something that a hook tried and was not granted. Audit records hold it as `{"write": PATH}`.
@@ -44,6 +48,7 @@ pub enum Refusal {
     Files(files::Refusal),
     Programs(programs::Refusal),
     Http(http::Refusal),
+    Services(services::Refusal),
 }
 
 impl Display for Refusal {
@@ -52,6 +57,7 @@ impl Display for Refusal {
             Self::Files(refusal) => refusal,
             Self::Programs(refusal) => refusal,
             Self::Http(refusal) => refusal,
+            Self::Services(refusal) => refusal,
         };
         write!(f, "policy does not let the hook {attempt}")
     }

@@ -62,6 +62,7 @@ impl Capability for Exec {
         match self {
             Self::None => Vec::new(),
             Self::Confined => vec!["exec = \"confined\"".into()],
+            Self::Isolated => vec!["exec = \"isolated\"".into()],
             Self::Host => vec!["exec = \"host\"".into()],
         }
     }
@@ -70,6 +71,7 @@ impl Capability for Exec {
         let how = match self {
             Self::None => "none",
             Self::Confined => "any, confined: the hook's user, the same files, no network",
+            Self::Isolated => "any, as root of a private copy of the machine",
             Self::Host => "any, unconfined, with all files and the network",
         };
         vec![("programs", how.into())]
@@ -86,7 +88,7 @@ impl Refusal {
         let line = if group.is_wasm() {
             "exec = \"confined\""
         } else {
-            "exec = \"host\"  # as root; \"confined\" has no root or network"
+            "exec = \"host\"  # as root; safer are \"isolated\" and \"confined\""
         };
         Remedy { key: "exec", value: "confined".into(), line: line.into() }
     }

@@ -3,8 +3,9 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::agent::status::{self, Extent};
+use crate::changes;
 use crate::journal::{Journal, State};
-use crate::model::{Deployment, Entry};
+use crate::model::{Deployment, DeploymentId, Entry};
 use crate::paths::Paths;
 
 /// By its id, its name, or the start of its id. Of several with one name, the latest is meant.
@@ -21,6 +22,21 @@ pub fn find_deployment(paths: &Paths, word: &str) -> Result<Deployment> {
         [only] => Ok(only.open()),
         [] => bail!("there is no deployment {word:?}; `heatshield status --all` lists them"),
         _ => bail!("{} ids start with {word:?}; give more of it", all.len()),
+    }
+}
+
+/// Like [`find_deployment`], but it also finds the runs that no journal knows, such as `hook run`'s.
+pub fn find_changes(paths: &Paths, word: &str) -> Result<DeploymentId> {
+    let mut kept = changes::kept(paths)?;
+    kept.retain(|id| !word.is_empty() && id.as_str().starts_with(word));
+    kept.sort();
+    kept.dedup();
+    if let Some(exact) = kept.iter().find(|id| id.as_str() == word) {
+        return Ok(exact.clone());
+    }
+    match (find_deployment(paths, word), kept.as_slice()) {
+        (Err(_), [only]) if !Journal::new(paths).record_path(only).exists() => Ok(only.clone()),
+        (found, _) => Ok(found?.id),
     }
 }
 

@@ -18,6 +18,7 @@ pub fn dispatch() -> Option<Result<ExitCode>> {
         "__fork_server" => (c"hs-worker", worker::fork_server),
         "__compile" => (c"hs-compile", worker::compile),
         "__init" => (c"hs-init", sandbox::init::main),
+        "__release_cgroup" => (c"hs-release", sandbox::cgroup::release),
         "__drain" => (c"hs-drain", || Ok(run::drain()?)),
         "__manual" => (c"hs-manual", super::manual::write),
         _ => return None,

@@ -5,6 +5,7 @@ mod apply;
 mod author;
 mod cancel;
 mod console;
+mod diff;
 mod doctor;
 mod find_deployment;
 mod hook;
@@ -13,9 +14,11 @@ mod links;
 mod logs;
 mod manual;
 mod policy;
+mod recover;
 mod retry;
 mod status;
 mod table;
+mod undo;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -56,6 +59,9 @@ enum Command {
     Logs(logs::Args),
     Cancel(cancel::Args),
     Retry(retry::Args),
+    Diff(diff::Args),
+    Undo(undo::Args),
+    Recover(recover::Args),
     Doctor(doctor::Args),
     #[command(subcommand)]
     Hook(hook::Command),
@@ -83,6 +89,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Logs(args) => logs::run(&paths, args),
         Command::Cancel(args) => cancel::run(&paths, args),
         Command::Retry(args) => retry::run(&paths, args),
+        Command::Diff(args) => diff::run(&paths, args),
+        Command::Undo(args) => undo::run(&paths, args),
+        Command::Recover(_) => Ok(recover::run(&paths)),
         Command::Policy(command) => policy::run(&paths, command),
         Command::Doctor(args) => doctor::run(&paths, args),
         Command::Hook(command) => hook::run(&paths, command),

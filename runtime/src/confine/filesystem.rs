@@ -8,7 +8,7 @@ use landlock::{
     RulesetCreatedAttr, Scope, make_bitflags, path_beneath_rules,
 };
 
-use super::{Role, Wall};
+use super::{Role, Wall, path_of};
 
 /// What programs need in order to start. Nothing here is secret on an ordinary system.
 const SYSTEM: &[&str] = &[
@@ -49,6 +49,7 @@ const SYSTEM: &[&str] = &[
     "/sys/devices/system/cpu",
 ];
 const SINKS: [&str; 3] = ["/dev/full", "/dev/null", "/dev/zero"];
+const TERMINALS: [&str; 2] = ["/dev/pts", "/dev/tty"];
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 /// No symlinks, FIFOs, sockets or devices, since root's programs read these directories later.
@@ -74,21 +75,26 @@ pub fn landlock_abi() -> i32 {
 }
 
 pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {
-    if wall.landlock == 0 {
+    // Root of a copy may do as it likes with all that it can name.
+    if wall.landlock == 0 || role == Role::Program && wall.root_of.is_some() {
         return Ok(None);
     }
     let abi = ABI::from(wall.landlock);
     let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
-    if !AccessNet::from_all(abi).is_empty() {
+    // In a private view, a program has a network of its own.
+    let has_loopback = role == Role::Program && wall.view.is_some();
+    if !AccessNet::from_all(abi).is_empty() && !has_loopback {
         ruleset = ruleset.handle_access(AccessNet::from_all(abi))?;
     }
     if !Scope::from_all(abi).is_empty() {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
 
-    let mut ruleset = ruleset.create()?;
+    let mut ruleset = ruleset.create()?.add_rules(path_beneath_rules(&wall.code, READ))?;
     let mut allow = |paths: Vec<&Path>, rights: BitFlags<AccessFs>| {
-        let rules = path_beneath_rules(paths, rights & AccessFs::from_all(abi));
+        let opened = Vec::from_iter(paths.into_iter().flat_map(|path| wall.open(path)));
+        let rules =
+            path_beneath_rules(opened.iter().map(path_of), rights & AccessFs::from_all(abi));
         (&mut ruleset).add_rules(rules).map(drop)
     };
     let home: Vec<&Path> = wall.home.as_deref().into_iter().collect();
@@ -107,8 +113,31 @@ pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {
             // without capabilities, keeps a directory full of links from being moved in from home.
             allow(write, WRITE | run | AccessFs::Refer | AccessFs::MakeBlock)?;
             // Scripts make links and FIFOs, and home is deleted after the run.
-            allow(home, WRITE | run | make_bitflags!(AccessFs::{Refer | MakeSym | MakeFifo}))?;
+            let own = WRITE | run | make_bitflags!(AccessFs::{Refer | MakeSym | MakeFifo});
+            allow(home.clone(), own)?;
+            if wall.view.is_some() {
+                allow(vec![Path::new("/")], READ | run)?;
+                allow(TERMINALS.map(Path::new).into(), WRITE | AccessFs::IoctlDev)?;
+                let sockets = AccessFs::MakeSock | AccessFs::ResolveUnix;
+                allow(home, sockets)?;
+                // A right holds for all that is below its directory, a grant in /tmp included.
+                for dir in &wall.temporary {
+                    let rights = if overlaps(dir, &wall.write) {
+                        WRITE | run | AccessFs::Refer
+                    } else if overlaps(dir, &wall.read) {
+                        own
+                    } else {
+                        own | sockets
+                    };
+                    allow(vec![dir], rights)?;
+                }
+            }
         }
     }
     Ok(Some(ruleset))
+}
+
+fn overlaps(dir: &Path, grants: &[PathBuf]) -> bool {
+    let mut grants = grants.iter().flat_map(|grant| grant.canonicalize());
+    grants.any(|grant| grant.starts_with(dir) || dir.starts_with(grant))
 }

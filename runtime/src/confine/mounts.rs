@@ -1,75 +1,170 @@
-//! Read-only mounts. They guard what Landlock does not: a file's mode, times and attributes.
+//! The calls that make mounts. They act on the calling thread's mount namespace, which
+//! [`unshare_mounts`] separates from the machine's. `sandbox::view` decides what is mounted.
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::ptr::null;
 
-use anyhow::{Context, Result};
-use libc::{AT_FDCWD, AT_RECURSIVE, c_long, syscall};
+use libc::{AT_EMPTY_PATH, AT_RECURSIVE, c_long, c_ulong, syscall};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::process::{self, DumpableBehavior};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-/// Finds out by trying, in a thread whose mounts go when it ends.
-pub fn can_mount() -> bool {
-    std::thread::spawn(|| make_read_only_except(&[]).is_ok()).join().unwrap_or(false)
-}
+use super::namespaces::unshare;
+use super::raw::checked;
 
-/// Gives the calling thread mounts of its own, on which only `writable` can be changed.
-pub fn make_read_only_except(writable: &[&Path]) -> Result<()> {
-    let mut writable: Vec<_> =
-        writable.iter().map(|dir| dir.canonicalize()).collect::<Result<_, _>>()?;
-    // A file cannot be renamed from one mount to another, so nested directories share one.
-    writable.sort();
-    writable.dedup_by(|inner, outer| inner.starts_with(outer));
-    if writable == [Path::new("/")] {
-        return Ok(());
-    }
-    // SAFETY: the call takes no pointer, and unshares no descriptors that other threads rely on.
-    checked(unsafe { libc::unshare(libc::CLONE_NEWNS) }.into())
-        .context("failed to unshare mounts")?;
-    // This comes first, so that none of our mounts reaches the machine.
-    set_on_all(libc::mount_attr { propagation: libc::MS_PRIVATE, ..NO_CHANGE })?;
-
-    let mut copies = Vec::new();
-    for dir in &writable {
-        let path = CString::new(dir.as_os_str().as_bytes())?;
-        let copy =
-            copy_tree(&path).with_context(|| format!("failed to mount {}", dir.display()))?;
-        copies.push((copy, path));
-    }
-    set_on_all(libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, ..NO_CHANGE })?;
-    copies.iter().try_for_each(|(copy, path)| attach(copy, path)).context("failed to mount a grant")
-}
+pub const READ_ONLY: c_ulong = libc::MS_RDONLY;
+/// No devices and no setuid programs.
+pub const PLAIN_FILES: c_ulong = libc::MS_NODEV | libc::MS_NOSUID;
 
 const NO_CHANGE: libc::mount_attr =
     libc::mount_attr { attr_set: 0, attr_clr: 0, propagation: 0, userns_fd: 0 };
 
-fn set_on_all(change: libc::mount_attr) -> Result<()> {
-    let (root, size) = (c"/".as_ptr(), size_of_val(&change));
+/// A mount that is not attached anywhere yet.
+pub struct Tree(OwnedFd);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    OneFileSystem,
+    WithSubmounts,
+}
+
+/// Whether an overlay has an upper layer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    ReadOnly,
+    Writable,
+}
+
+/// Gives the calling thread its own mounts, working directory and umask.
+pub fn unshare_mounts() -> io::Result<()> {
+    unshare(libc::CLONE_NEWNS)?;
+    // Without this, our mounts would also appear on the machine.
+    let private = libc::mount_attr { propagation: libc::MS_PRIVATE, ..NO_CHANGE };
+    change(open_exactly(Path::new("/"))?.as_fd(), private)
+}
+
+/// Opens a path that leads through no link, so that nobody can redirect it after it was checked.
+pub fn open_exactly(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
+impl Tree {
+    pub fn of(path: &Path, depth: Depth) -> io::Result<Self> {
+        let below = if depth == Depth::WithSubmounts { AT_RECURSIVE } else { 0 };
+        let flags =
+            libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | (AT_EMPTY_PATH | below) as u32;
+        let source = open_exactly(path)?;
+        // SAFETY: the path is a C string that outlives the call.
+        owned(unsafe { syscall(libc::SYS_open_tree, source.as_raw_fd(), c"".as_ptr(), flags) })
+            .map(Self)
+    }
+
+    pub fn read_only(self) -> io::Result<Self> {
+        change(
+            self.0.as_fd(),
+            libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, ..NO_CHANGE },
+        )?;
+        Ok(self)
+    }
+
+    /// Makes each file belong, inside that user namespace, to the id that owns it on the machine.
+    pub fn idmapped(self, user_namespace: BorrowedFd<'_>) -> io::Result<Self> {
+        let (attr_set, userns_fd) = (libc::MOUNT_ATTR_IDMAP, user_namespace.as_raw_fd() as u64);
+        change(self.0.as_fd(), libc::mount_attr { attr_set, userns_fd, ..NO_CHANGE })?;
+        Ok(self)
+    }
+
+    pub fn attach(self, target: &Path) -> io::Result<()> {
+        let (target, empty) = (open_exactly(target)?, c"".as_ptr());
+        let (from, to) = (self.0.as_raw_fd(), target.as_raw_fd());
+        let flags = libc::MOVE_MOUNT_F_EMPTY_PATH | libc::MOVE_MOUNT_T_EMPTY_PATH;
+        // SAFETY: both paths are C strings that outlive the call.
+        checked(unsafe { syscall(libc::SYS_move_mount, from, empty, to, empty, flags) }).map(drop)
+    }
+}
+
+fn change(tree: BorrowedFd<'_>, change: libc::mount_attr) -> io::Result<()> {
+    let (tree, flags, size) =
+        (tree.as_raw_fd(), AT_EMPTY_PATH | AT_RECURSIVE, size_of_val(&change));
     // SAFETY: the path is a C string, and `change` has the size that is given. Both outlive the call.
-    let set = unsafe {
-        syscall(libc::SYS_mount_setattr, AT_FDCWD, root, AT_RECURSIVE, &raw const change, size)
+    let changed = unsafe {
+        syscall(libc::SYS_mount_setattr, tree, c"".as_ptr(), flags, &raw const change, size)
     };
-    checked(set).map(drop).context("failed to change the run's mounts")
+    checked(changed).map(drop)
 }
 
-fn copy_tree(path: &CStr) -> io::Result<OwnedFd> {
-    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | AT_RECURSIVE as u32;
+/// Mounts a new file system of this `kind`.
+pub fn mount(kind: &CStr, target: &Path, flags: c_ulong, options: &str) -> io::Result<()> {
+    let (target, options) = (CString::new(target.as_os_str().as_bytes())?, CString::new(options)?);
+    let (kind, data) = (kind.as_ptr(), options.as_ptr().cast());
+    // SAFETY: all four pointers are C strings that outlive the call.
+    checked(unsafe { libc::mount(kind, target.as_ptr(), kind, flags, data) }.into()).map(drop)
+}
+
+/// Calls `mount` with the file permissions of the user and group `id`. An overlay reads its layers
+/// with the permissions of whoever mounted it, so nobody can read more through it than `id` can.
+///
+/// The calling thread loses its supplementary groups for good.
+pub fn with_file_permissions_of(id: u32, mount: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let switch = |uid: u32, gid: u32| {
+        // SAFETY: these calls take no pointer, and change only this thread. They report no error
+        // but return the previous id, so a second call tells whether the first one worked.
+        let now = unsafe {
+            libc::setfsgid(gid);
+            libc::setfsuid(uid);
+            (libc::setfsuid(uid) as u32, libc::setfsgid(gid) as u32)
+        };
+        if now == (uid, gid) { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EPERM)) }
+    };
+    let (capabilities, dumpable) = (thread::capabilities(None)?, process::dumpable_behavior()?);
+    thread::set_thread_groups(&[])?;
+    switch(id, id)?;
+    let only_mounting = CapabilitySets { effective: CapabilitySet::SYS_ADMIN, ..capabilities };
+    let mounted = thread::set_capabilities(None, only_mounting).map_err(Into::into);
+    let mounted = mounted.and_then(|()| mount());
+    switch(process::geteuid().as_raw(), process::getegid().as_raw())?;
+    thread::set_capabilities(None, capabilities)?;
+    // A change of ids in one thread closes the whole process's /proc to its own helpers.
+    if dumpable == DumpableBehavior::Dumpable {
+        process::set_dumpable_behavior(dumpable)?;
+    }
+    mounted
+}
+
+/// Makes an overlay forget the names that it has looked up and that no process is using.
+pub fn remount(overlay: BorrowedFd<'_>, access: Access) -> io::Result<()> {
+    const PICK_CLOEXEC_EMPTY_PATH: u32 = 1 | 8;
+    const SET_FLAG: u32 = 0;
+    const RECONFIGURE: u32 = 7;
+    let (overlay, flags) = (overlay.as_raw_fd(), PICK_CLOEXEC_EMPTY_PATH);
     // SAFETY: the path is a C string that outlives the call.
-    let copy = checked(unsafe { syscall(libc::SYS_open_tree, AT_FDCWD, path.as_ptr(), flags) })?;
-    // SAFETY: the call has just made this descriptor, so nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(copy as i32) })
-}
-
-fn attach(copy: &OwnedFd, path: &CStr) -> io::Result<()> {
-    let (from, flags) = (copy.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
-    // SAFETY: both paths are C strings that outlive the call.
-    let moved = unsafe {
-        syscall(libc::SYS_move_mount, from, c"".as_ptr(), AT_FDCWD, path.as_ptr(), flags)
+    let context = owned(unsafe { syscall(libc::SYS_fspick, overlay, c"".as_ptr(), flags) })?;
+    let configure = |command: u32, key: *const libc::c_char| {
+        let context = context.as_raw_fd();
+        // SAFETY: `key` is null or a C string that lasts, as the command wants, and takes no value.
+        checked(unsafe { syscall(libc::SYS_fsconfig, context, command, key, null::<u8>(), 0) })
     };
-    checked(moved).map(drop)
+    if access == Access::ReadOnly {
+        configure(SET_FLAG, c"ro".as_ptr())?;
+    }
+    configure(RECONFIGURE, null()).map(drop)
 }
 
-fn checked(returned: c_long) -> io::Result<c_long> {
-    if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
+/// Makes the working directory the root of this mount namespace, and removes all other mounts.
+pub fn pivot_to_working_dir() -> io::Result<()> {
+    // This leaves the old root mounted on top of the new one.
+    process::pivot_root(".", ".")?;
+    // SAFETY: the path is a C string that outlives the call.
+    checked(unsafe { libc::umount2(c".".as_ptr(), libc::MNT_DETACH) }.into())?;
+    std::env::set_current_dir("/")
+}
+
+fn owned(returned: c_long) -> io::Result<OwnedFd> {
+    // SAFETY: the caller's system call has just made this descriptor, so nothing else owns it.
+    checked(returned).map(|new| unsafe { OwnedFd::from_raw_fd(new as i32) })
 }

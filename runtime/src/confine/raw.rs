@@ -56,3 +56,7 @@ pub fn fork_as_sibling() -> io::Result<Option<Pid>> {
         pid => Ok(Pid::from_raw(pid as i32)),
     }
 }
+
+pub(super) fn checked(returned: libc::c_long) -> io::Result<libc::c_long> {
+    if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
+}

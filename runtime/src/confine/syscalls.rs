@@ -34,8 +34,6 @@ const WORKER_ALLOWED: &[c_long] = &[
 
 #[rustfmt::skip]
 const PROGRAM_DENIED: &[c_long] = &[
-    // Landlock leaves UDP and Unix sockets open on most kernels.
-    SYS_socket, SYS_bind, SYS_connect,
     // Other processes.
     SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd, SYS_kcmp,
     // Ways to new privileges, and kernel code that scripts do not need.
@@ -43,7 +41,12 @@ const PROGRAM_DENIED: &[c_long] = &[
     SYS_fsopen, SYS_fsmount, SYS_move_mount, SYS_mount_setattr, SYS_open_by_handle_at, SYS_bpf,
     SYS_perf_event_open, SYS_userfaultfd, SYS_keyctl, SYS_add_key, SYS_request_key, SYS_syslog,
     SYS_fanotify_init,
-    // Memory and queues that outlive the run, or that no limit counts.
+];
+
+/// Memory and queues that outlive the run, or that polling does not count. Packages' scripts start
+/// databases that need them, so root of a copy has them, in an IPC namespace of its own.
+#[rustfmt::skip]
+const SHARED_MEMORY: &[c_long] = &[
     SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_semget,
     SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_open, SYS_mq_unlink,
 ];
@@ -51,7 +54,7 @@ const PROGRAM_DENIED: &[c_long] = &[
 /// Reported as missing, which makes libraries fall back on calls that a filter can inspect.
 #[rustfmt::skip]
 const PROGRAM_HIDDEN: &[c_long] = &[
-    SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register, SYS_memfd_create,
+    SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register,
     SYS_memfd_secret, SYS_fallocate,
 ];
 
@@ -65,7 +68,8 @@ const ATTRIBUTE_CALLS: &[c_long] = &[
 pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
     let mut filters = Vec::new();
     // Before ABI 3, Landlock lets whoever can name a file truncate it.
-    if (1..3).contains(&wall.landlock) {
+    let is_root_of_copy = role == Role::Program && wall.root_of.is_some();
+    if (1..3).contains(&wall.landlock) && !is_root_of_copy {
         filters.push(deny(truncation()?, EACCES)?);
         filters.push(deny(always(&[SYS_openat2]), ENOSYS)?);
     }
@@ -75,18 +79,26 @@ pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
             let missing = SeccompAction::Errno(ENOSYS as u32);
             filters.push(compile(worker_calls()?, missing, SeccompAction::Allow)?);
         }
-        Role::Program => {
+        Role::Program if is_root_of_copy => {
             filters.push(deny(program_calls()?, EPERM)?);
             filters.push(deny(always(PROGRAM_HIDDEN), ENOSYS)?);
+            // Other families reach drivers, and vsock reaches the hypervisor from any namespace.
+            let others = none_of(0, &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK])?;
+            let calls = [SYS_socket, SYS_socketpair].map(|call| (call, vec![others.clone()]));
+            filters.push(deny(calls.into(), EAFNOSUPPORT)?);
+        }
+        Role::Program => {
+            filters.push(deny(confined_calls(wall)?, EPERM)?);
+            filters.push(deny(always(&[PROGRAM_HIDDEN, &[SYS_memfd_create]].concat()), ENOSYS)?);
             // Whoever may write a file may set its attributes, and Landlock does not guard them.
             // With this error, tools such as `cp -a` go on as on a file system that has none.
-            if !wall.read_only_outside {
+            if wall.view.is_none() {
                 filters.push(deny(always(ATTRIBUTE_CALLS), EOPNOTSUPP)?);
             }
-            #[cfg(target_arch = "x86_64")]
-            filters.push(deny_x32());
         }
     }
+    #[cfg(target_arch = "x86_64")]
+    filters.extend((role == Role::Program).then(deny_x32));
     Ok(filters)
 }
 
@@ -109,15 +121,45 @@ fn program_calls() -> Result<Calls> {
     let mut calls = always(PROGRAM_DENIED);
     // Every other new namespace needs this one first.
     calls.insert(SYS_clone, vec![masked(0, CLONE_NEWUSER, CLONE_NEWUSER)?]);
+    // A lease on a file in a grant would stall root's programs.
+    calls.insert(SYS_fcntl, vec![equal(1, F_SETLEASE)?]);
+    Ok(calls)
+}
+
+fn confined_calls(wall: &Wall) -> Result<Calls> {
+    let mut calls = program_calls()?;
+    calls.extend(always(SHARED_MEMORY));
+    if wall.view.is_some() {
+        calls.insert(SYS_socket, sockets_beyond_loopback(wall)?);
+    } else {
+        // Landlock leaves UDP and Unix sockets open on most kernels.
+        calls.extend(always(&[SYS_socket, SYS_bind, SYS_connect]));
+    }
     // A datagram pair can send to any named socket. Raw means datagram here.
     calls.insert(SYS_socketpair, vec![masked(1, 0xf, SOCK_DGRAM)?, masked(1, 0xf, SOCK_RAW)?]);
     // The limits of another process with this uid.
     let nonzero =
         |argument| SeccompCondition::new(argument, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0);
     calls.insert(SYS_prlimit64, vec![SeccompRule::new(vec![nonzero(0)?, nonzero(2)?])?]);
-    // A lease on a file in a grant would stall root's programs.
-    calls.insert(SYS_fcntl, vec![equal(1, F_SETLEASE)?]);
     Ok(calls)
+}
+
+/// All but streams, and the netlink socket by which a program lists its interfaces.
+fn sockets_beyond_loopback(wall: &Wall) -> Result<Vec<SeccompRule>> {
+    let mut families = vec![AF_INET, AF_INET6, AF_NETLINK];
+    // A grant may hold a service's socket, which Landlock guards only from ABI 9.
+    if wall.landlock >= 9 || wall.read.is_empty() && wall.write.is_empty() {
+        families.push(AF_UNIX);
+    }
+    let is_not = |argument, value| condition(argument, SeccompCmpOp::Ne, value);
+    let of_type = |kind| condition(1, SeccompCmpOp::MaskedEq(0xf), kind);
+    let mut rules = vec![none_of(0, &families)?];
+    for kind in [SOCK_DGRAM, SOCK_RAW] {
+        rules.push(SeccompRule::new(vec![is_not(0, AF_NETLINK)?, of_type(kind)?])?);
+    }
+    let is_netlink = condition(0, SeccompCmpOp::Eq, AF_NETLINK)?;
+    rules.push(SeccompRule::new(vec![is_netlink, is_not(2, NETLINK_ROUTE)?])?);
+    Ok(rules)
 }
 
 fn truncation() -> Result<Calls> {
@@ -155,8 +197,16 @@ fn equal(argument: u8, value: c_int) -> Result<SeccompRule> {
 
 fn masked(argument: u8, mask: c_int, value: c_int) -> Result<SeccompRule> {
     let test = SeccompCmpOp::MaskedEq((mask as u32).into());
-    let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value as u64)?;
-    Ok(SeccompRule::new(vec![condition])?)
+    Ok(SeccompRule::new(vec![condition(argument, test, value)?])?)
+}
+
+fn none_of(argument: u8, values: &[c_int]) -> Result<SeccompRule> {
+    let differs = |value: &c_int| condition(argument, SeccompCmpOp::Ne, *value);
+    Ok(SeccompRule::new(values.iter().map(differs).collect::<Result<_>>()?)?)
+}
+
+fn condition(argument: u8, test: SeccompCmpOp, value: c_int) -> Result<SeccompCondition> {
+    Ok(SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value as u64)?)
 }
 
 fn deny(calls: Calls, errno: c_int) -> Result<BpfProgram> {

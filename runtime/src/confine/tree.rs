@@ -15,6 +15,10 @@ pub struct Process {
     pub uid: u32,
     /// False once every thread has exited, although the parent may not have reaped it yet.
     pub is_alive: bool,
+    /// Whether a signal has stopped it.
+    pub is_stopped: bool,
+    /// Whether it waits in the kernel, where no signal stops it.
+    pub is_blocked: bool,
     pub threads: u64,
     /// Resident bytes that no file backs.
     pub memory: u64,
@@ -40,6 +44,8 @@ impl Process {
             session: related("NSsid:"),
             uid: status.number("Uid:")? as u32,
             is_alive: !has_exited || threads > 1,
+            is_stopped: status.field("State:")? == "T",
+            is_blocked: status.field("State:")? == "D",
             threads,
             memory: bytes("RssAnon:") + bytes("RssShmem:"),
             peak_memory: bytes("VmHWM:"),

@@ -5,8 +5,10 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::changes::{self, REBOOT_STATUS};
 use super::step::{Answer, Facts, Occasion, Step, Why, next_step};
 use super::{Execution, Report};
+use crate::changes::Transaction;
 use crate::delivery::{Origin, Pending};
 use crate::journal::{Audit, Claim, Journal, Marker, State, Stored};
 use crate::model::{Deployment, DeploymentId, Outcome};
@@ -15,8 +17,6 @@ use crate::run::Cancellation;
 use crate::sandbox::{Scope, Trace};
 use crate::signal;
 
-/// The status with which a hook asks for a reboot and another run.
-const REBOOT_STATUS: i64 = 194;
 const REBOOT_LIMIT: u32 = 5;
 const UNRECORDED: &str = "the hook was not started, because that could not be recorded";
 pub(super) const NEVER_RAN: &str = "it did not run";
@@ -46,6 +46,9 @@ pub trait Host {
     fn reboot(&mut self, before: &mut dyn FnMut() -> Result<()>) -> Result<()>;
     /// Ends the processes that a killed pass left behind.
     fn end_processes(&mut self, trace: &Trace, scope: Scope);
+
+    /// Commits or rolls back the changes that a killed pass left of this deployment, if any.
+    fn recover(&mut self, _id: &DeploymentId) {}
 
     /// The end of what the deployment has printed.
     fn log_tail(&self, id: &DeploymentId) -> String;
@@ -161,6 +164,9 @@ impl<H: Host> Advance<'_, H> {
                     return self.conclude(claim, refused.outcome, &refused.message, Ran::No);
                 }
             };
+        if !execution.asks_for_reboot() {
+            execution.settle(deployment);
+        }
         self.host.audit(&deployment.id, &execution.audit);
         if execution.interrupted {
             match self.decide(&State::Interrupted(Marker::default())) {
@@ -173,20 +179,31 @@ impl<H: Host> Advance<'_, H> {
             };
             return Flow::Suspended;
         }
-        if execution.may_reboot && execution.outcome.status() == Some(REBOOT_STATUS) {
-            let Err(error) = self.reboot(&claim, reboots + 1) else {
+        if execution.asks_for_reboot() {
+            let Err(error) = self.reboot(&claim, reboots + 1, execution.changes.as_ref()) else {
+                execution.changes.into_iter().for_each(Transaction::keep);
                 return self.suspend("rebooting; the hook runs again afterwards");
             };
             execution.message = format!("{error:#}");
             execution.outcome =
                 execution.outcome.failing(deployment, &execution.message, REBOOT_STATUS as i32);
+            execution.settle(deployment);
         }
-        self.conclude(claim, execution.outcome, &execution.message, Ran::Yes)
+        let flow = self.conclude(claim, execution.outcome, &execution.message, Ran::Yes);
+        execution
+            .changes
+            .into_iter()
+            .for_each(|one| changes::keep(one, self.journal, &deployment.id));
+        flow
     }
 
-    fn reboot(&mut self, claim: &Claim, reboots: u32) -> Result<()> {
+    /// After a crash between the two writes, the hook runs again on the files as they were.
+    fn reboot(&mut self, claim: &Claim, reboots: u32, changes: Option<&Transaction>) -> Result<()> {
         ensure!(reboots <= REBOOT_LIMIT, "the hook asked for more than {REBOOT_LIMIT} reboots");
-        self.host.reboot(&mut || claim.note_reboot(reboots))
+        self.host.reboot(&mut || {
+            claim.note_reboot(reboots)?;
+            changes.map_or(Ok(()), |changes| changes.commit(None))
+        })
     }
 
     fn answer(&mut self, answer: Answer, claim: Claim, state: &State) -> Flow {

@@ -5,6 +5,7 @@
 
 pub mod advance;
 mod cancel;
+mod changes;
 mod handover;
 mod observer;
 mod outputs;
@@ -16,6 +17,7 @@ pub mod step;
 
 pub use advance::Flow;
 pub use cancel::{Cancelled, Cancelling};
+pub use changes::recover;
 pub use handover::{Attachment, Handover};
 pub use observer::{Logged, Observer, Report, Status};
 pub use pass::Pass;

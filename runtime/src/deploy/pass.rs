@@ -32,6 +32,7 @@ impl<'a> Pass<'a> {
     pub fn begin(setup: &'a Setup) -> Result<Self> {
         let lock = setup.journal.lock()?;
         stop::on_signals()?;
+        super::recover(&setup.journal, &setup.paths);
         setup.warm_up();
         Ok(Self { setup, runner: Runner::new(setup), _lock: lock, has_deployed: false })
     }

@@ -6,20 +6,23 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
+use super::changes;
 use super::outputs::{decode, merge, stream_text};
 use super::{Logged, Observer, Setup};
 use crate::capability::{Refusal, files::Refusal as FileRefusal};
 use crate::catalog::{Catalog, Hook};
+use crate::changes::Transaction;
 use crate::journal::Audit;
-use crate::model::{Deployment, Group, Kind, Outcome};
-use crate::policy::{Grant, Provider, SandboxSpec, table_line};
+use crate::model::{Deployment, DeploymentId, Exec, Group, Kind, Outcome};
+use crate::policy::{Changes, Grant, Provider, SandboxSpec, table_line};
 use crate::run::{self, Activity, Canceller, Ending, Monitor, Report, Stream, Tail, Work};
-use crate::sandbox::{Sandbox, Workers, observe_machine};
+use crate::sandbox::{Sandbox, Workers, observe_machine_for_run};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
 use crate::{files, log, signal};
 
 const MESSAGE_LIMIT: usize = 16 << 10;
+const INTERRUPTED: &str = "interrupted";
 const REFUSALS_SHOWN: usize = 3;
 
 pub struct Runner<'a> {
@@ -56,6 +59,8 @@ pub struct Execution {
     pub interrupted: bool,
     /// Whether policy lets the hook ask for a reboot.
     pub may_reboot: bool,
+    /// Changes that are applied and not yet committed. See [`settle`](Self::settle).
+    pub changes: Option<Transaction>,
 }
 
 impl Execution {
@@ -68,6 +73,7 @@ impl Execution {
             audit,
             interrupted: false,
             may_reboot: false,
+            changes: None,
         }
     }
 }
@@ -77,7 +83,7 @@ impl<'a> Runner<'a> {
         Self {
             setup,
             catalog: Catalog::new(&setup.paths, &setup.policy, &setup.client),
-            workers: Workers::default(),
+            workers: Workers::new(&setup.paths),
             more_to_come: false,
         }
     }
@@ -112,7 +118,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn prepare(&self, hook: Rc<Hook>, observer: &mut dyn Observer) -> Result<Prepared> {
-        let spec = hook.spec(&observe_machine(&self.setup.paths));
+        let spec = hook.spec(&observe_machine_for_run(&self.setup.paths));
         let spec = spec.with_context(|| format!("the group {} cannot run", hook.grant.group))?;
         Ok(Prepared { artifact: self.compile(&hook, observer)?, hook, spec })
     }
@@ -132,8 +138,9 @@ impl<'a> Runner<'a> {
     ) -> Result<Execution> {
         let (started, clock) = (log::now(), Instant::now());
         let Prepared { hook, spec, .. } = prepared;
-        let Report { ending, streams, activity } =
-            self.call(prepared, Work::Apply(deployment), supervisor)?;
+        let mut transaction = changes::begin(&deployment.id, &spec.grant, &self.setup.paths)?;
+        let Report { ending, streams, activity, service_failure, view } =
+            self.call(prepared, Work::Apply(deployment), supervisor, transaction.as_mut())?;
         let interrupted = matches!(ending, Ending::Interrupted);
         let (outputs, failure) = self.interpret(ending, &spec.grant, &activity);
         let [stdout, stderr] = streams.map(stream_text);
@@ -159,7 +166,21 @@ impl<'a> Runner<'a> {
             error: Some(message.clone()).filter(|message| !message.is_empty()),
             ..Audit::of_run(spec, activity)
         };
-        Ok(Execution { outcome, message, audit, interrupted, may_reboot: spec.grant.reboot })
+        let mut execution = Execution {
+            outcome,
+            message,
+            audit,
+            interrupted,
+            may_reboot: spec.grant.reboot,
+            changes: transaction,
+        };
+        let explain = |fault| changes::explain(fault, &spec.grant, &self.setup.policy);
+        execution.apply(deployment, service_failure, view.as_ref(), explain);
+        if interrupted && execution.message != INTERRUPTED {
+            // The answer to an interrupted run is made from its log.
+            supervisor.output(Stream::Stderr, format!("{}\n", execution.message).as_bytes());
+        }
+        Ok(execution)
     }
 
     /// The groups whose hook cleans up. A built-in needs a table in policy to count as in use.
@@ -183,15 +204,23 @@ impl<'a> Runner<'a> {
     pub fn prune(&mut self, hook: Rc<Hook>, kept: &[Deployment]) -> Result<()> {
         let group = hook.grant.group.clone();
         let prepared = self.prepare(hook, &mut Logged)?;
-        let report = self.call(&prepared, Work::Prune(kept), &mut |_: Stream, _: &[u8]| {})?;
+        let grant = &prepared.spec.grant;
+        let id = format!("prune-{group}").parse();
+        let id = id.unwrap_or_else(|_| DeploymentId::standing_in_for(group.as_str()));
+        let mut transaction = changes::begin(&id, grant, &self.setup.paths)?;
+        let quiet = &mut |_: Stream, _: &[u8]| {};
+        let report = self.call(&prepared, Work::Prune(kept), quiet, transaction.as_mut())?;
         let [_, stderr] = report.streams.map(Tail::text);
         if !stderr.trim().is_empty() {
             tracing::warn!("while pruning {group}: {}", clipped(&stderr, MESSAGE_LIMIT));
         }
-        match self.interpret(report.ending, &prepared.spec.grant, &report.activity) {
-            (_, Some((message, _))) => bail!(message),
-            (_, None) => Ok(()),
-        }
+        let explain = |fault| changes::explain(fault, grant, &self.setup.policy);
+        let (_, failure) = self.interpret(report.ending, grant, &report.activity);
+        let failure = report
+            .service_failure
+            .map(|failure| explain(failure.into()))
+            .or(failure.map(|(message, _)| message));
+        changes::settle_unrecorded(transaction, report.view.as_ref(), failure, explain)
     }
 
     fn call(
@@ -199,6 +228,7 @@ impl<'a> Runner<'a> {
         Prepared { hook, spec, artifact }: &Prepared,
         work: Work<'_>,
         supervisor: &mut dyn Supervisor,
+        mut transaction: Option<&mut Transaction>,
     ) -> Result<Report> {
         let Setup { paths, client, .. } = self.setup;
         let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
@@ -208,11 +238,15 @@ impl<'a> Runner<'a> {
         }
         let canceller = handle.canceller.clone();
         supervisor.starting(spec, &canceller)?;
-        let report = handle.wait(client, &mut self.workers, supervisor)?;
+        let report =
+            handle.wait(client, &mut self.workers, supervisor, transaction.as_deref_mut())?;
 
         // A compromised worker could claim this to get a second run, so retry only if it ran no
-        // program and reached no host.
-        let untouched = report.activity.programs.is_empty() && report.activity.hosts.is_empty();
+        // program and reached no host or unit.
+        let untouched = report.activity.programs.is_empty()
+            && report.activity.hosts.is_empty()
+            && report.service_failure.is_none()
+            && !transaction.as_ref().is_some_and(|one| one.has_changes());
         if !untouched || !matches!(report.ending, Ending::Unloadable(_)) {
             return Ok(report);
         }
@@ -220,7 +254,7 @@ impl<'a> Runner<'a> {
         let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
         let mut handle = run::start(sandbox, &self.compile(hook, &mut Logged)?, work)?;
         handle.canceller = canceller;
-        handle.wait(client, &mut self.workers, supervisor)
+        handle.wait(client, &mut self.workers, supervisor, transaction)
     }
 
     /// The outputs and, for a failure, its message and status.
@@ -239,8 +273,9 @@ impl<'a> Runner<'a> {
             }
             Ending::Failed(cause) => explained(&cause),
             Ending::Unloadable(cause) => format!("failed to load the compiled hook: {cause}"),
+            Ending::Cancelled(why) if grant.changes != Changes::Direct => why.to_string(),
             Ending::Cancelled(why) => format!("{why}; the hook may have done a part of its work"),
-            Ending::Interrupted => "interrupted".into(),
+            Ending::Interrupted => INTERRUPTED.into(),
         };
         (Vec::new(), Some((clipped(&message, 2 * MESSAGE_LIMIT), 1)))
     }
@@ -248,13 +283,17 @@ impl<'a> Runner<'a> {
     /// A hook sees a refusal as a bare error, so we add what was refused and how to allow it.
     fn with_refusals(&self, said: &str, grant: &Grant, activity: &Activity) -> String {
         // A hook that only passes on its program's status got over whatever it was refused itself.
-        if said.is_empty() && !activity.programs.is_empty() {
-            return String::new();
-        }
+        // The refusals of a copy's proxy are its programs'.
+        let got_over = said.is_empty() && !activity.programs.is_empty();
+        let is_programs =
+            |refusal: &Refusal| grant.exec == Exec::Isolated && matches!(refusal, Refusal::Http(_));
         // Libraries look before they write, and allowing the write allows the look too.
         let is_look = |refusal: &Refusal| matches!(refusal, Refusal::Files(FileRefusal::Read(_)));
         let only_looked = activity.refusals.iter().all(is_look);
         let telling = activity.refusals.iter().filter(|refusal| only_looked || !is_look(refusal));
+        let telling = telling.filter(|refusal| !got_over || is_programs(refusal));
+        // A refused unit fails the deployment by itself, and is told of there.
+        let telling = telling.filter(|refusal| !matches!(refusal, Refusal::Services(_)));
         let mut lines = vec![clipped(said, MESSAGE_LIMIT)];
         for refusal in telling.take(REFUSALS_SHOWN) {
             let advice = grant.remedy(refusal).map(|remedy| {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::advance::Host;
 use super::runner::Prepared;
 use super::{Execution, Observer, Report, Runner, Setup, Status, Supervisor};
+use crate::changes;
 use crate::delivery::{Origin, Pending};
 use crate::journal::log::Log;
 use crate::journal::{Audit, Claim};
@@ -85,6 +86,13 @@ impl Host for Server<'_, '_> {
 
     fn end_processes(&mut self, trace: &Trace, scope: Scope) {
         trace.end(scope);
+    }
+
+    fn recover(&mut self, id: &DeploymentId) {
+        // Otherwise this would wait for whichever run is committing now.
+        if changes::is_unsettled(id, &self.setup.paths) {
+            super::recover(&self.setup.journal, &self.setup.paths);
+        }
     }
 
     fn log_tail(&self, id: &DeploymentId) -> String {

@@ -45,6 +45,9 @@ impl Audit {
         if activity.landlock_abi < spec.landlock_abi {
             missing_walls.push("the kernel enforced only a part of Landlock".into());
         }
+        if activity.limited_by != spec.limited_by {
+            missing_walls.push("the run got no cgroup, so it had only polling and no `cpu`".into());
+        }
         let of_programs = match spec.grant.exec {
             _ if activity.programs.is_empty() => None,
             Exec::Host => Some("what its programs did is not recorded"),

@@ -51,5 +51,5 @@ fn run(paths: &Paths, group: &str, deployment: &Deployment) -> Result<Execution>
     };
     let mut runner = Runner::new(&setup);
     let prepared = runner.prepare(hook.into(), &mut Logged)?;
-    runner.run(&prepared, deployment, &mut show)
+    Ok(runner.run(&prepared, deployment, &mut show)?.settled(deployment))
 }

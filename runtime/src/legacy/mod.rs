@@ -1,4 +1,5 @@
-//! The Python agent's programs, chosen by the name that this binary is called under.
+//! The Python agent's programs, chosen by the name that this binary is called under. So are
+//! `systemctl` and `service` in a private copy.
 
 mod clean_up;
 mod heat_config;
@@ -8,6 +9,7 @@ mod os_apply_config;
 pub mod os_collect_config;
 mod os_refresh_config;
 mod rebuild_deployed;
+mod systemctl;
 
 use std::ffi::CString;
 use std::io::Read;
@@ -55,7 +57,9 @@ pub fn dispatch() -> Option<ExitCode> {
         }))
     };
 
-    if let Some((_, main)) = PROGRAMS.iter().find(|(known, _)| *known == name) {
+    if systemctl::NAMES.contains(&name) {
+        Some(systemctl::main(name))
+    } else if let Some((_, main)) = PROGRAMS.iter().find(|(known, _)| *known == name) {
         run(main)
     } else if let Some(group) = name.strip_prefix(PRUNE_PREFIX) {
         run(&|paths| clean_up::main(paths, group))

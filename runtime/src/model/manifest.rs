@@ -33,6 +33,8 @@ pub enum Exec {
     #[default]
     None,
     Confined,
+    /// As root of a private copy of the machine.
+    Isolated,
     /// As the agent's own user, with nothing in the way.
     Host,
 }

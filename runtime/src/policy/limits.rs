@@ -1,5 +1,6 @@
 //! How much a hook may use, and what to say when it uses more.
 
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -39,6 +40,15 @@ pub enum Limit {
     CompileMemory,
 }
 
+/// What holds a run's programs to `memory` and `processes`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LimitedBy {
+    #[default]
+    Polling,
+    Cgroup,
+}
+
 impl Limit {
     /// The limits that `exec = "host"` lifts, and that people want to see.
     pub const ON_A_RUN: [Self; 6] =
@@ -47,17 +57,22 @@ impl Limit {
 
 impl Limits {
     pub fn new(rules: &Rules) -> Self {
-        // Real deployments run for hours and start services, so root's have no defaults.
-        let bounded = rules.exec != Exec::Host;
+        // Real deployments run for hours and start services, so a host's have no defaults. An
+        // isolated one installs packages and builds things, which takes more than a tenant's script.
+        let default = |usual: u64, isolated: u64| match rules.exec {
+            Exec::Host => None,
+            Exec::Isolated => Some(isolated),
+            Exec::None | Exec::Confined => Some(usual),
+        };
         let size = |set: Option<Size>| set.map(|size| size.0);
         let time = |set: Option<Time>| set.map(|time| time.0);
         Self {
-            timeout: time(rules.timeout).or(bounded.then_some(Duration::from_secs(600))),
-            memory: size(rules.memory).or(bounded.then_some(512 * MIB)),
-            disk: size(rules.disk).or(bounded.then_some(256 * MIB)),
-            output: size(rules.output).or(bounded.then_some(128 * MIB)),
-            files: rules.files.or(bounded.then_some(10_000)),
-            processes: rules.processes.or(bounded.then_some(256)),
+            timeout: time(rules.timeout).or(default(600, 3600).map(Duration::from_secs)),
+            memory: size(rules.memory).or(default(512 * MIB, 2048 * MIB)),
+            disk: size(rules.disk).or(default(256 * MIB, 4096 * MIB)),
+            output: size(rules.output).or(default(128 * MIB, 128 * MIB)),
+            files: rules.files.or(default(10_000, 500_000)),
+            processes: rules.processes.or(default(256, 1024)),
             handles: rules.handles.unwrap_or(1000),
             component_size: size(rules.component_size).unwrap_or(64 * MIB),
             compile_timeout: time(rules.compile_timeout).unwrap_or(Duration::from_secs(300)),
@@ -119,6 +134,33 @@ impl TryFrom<toml::Value> for Size {
         let text = value.as_str().filter(|text| text.contains(char::is_alphabetic));
         let bytes = text.and_then(|text| parse_size::parse_size(text.trim()).ok());
         bytes.map(Self).context("a size is text with a unit, such as \"64MiB\"")
+    }
+}
+
+/// A share of processor time, in percent of one core. It slows a run, and never fails one.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "toml::Value", into = "String")]
+pub struct Cpu(pub u32);
+
+impl TryFrom<toml::Value> for Cpu {
+    type Error = anyhow::Error;
+
+    fn try_from(value: toml::Value) -> Result<Self> {
+        let percent = value.as_str().and_then(|text| text.strip_suffix('%')?.parse().ok());
+        let percent = percent.filter(|percent| (1..=100_000).contains(percent));
+        percent.map(Self).context("`cpu` is a share of one core, from \"1%\" to \"100000%\"")
+    }
+}
+
+impl From<Cpu> for String {
+    fn from(cpu: Cpu) -> Self {
+        cpu.to_string()
+    }
+}
+
+impl Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.0)
     }
 }
 

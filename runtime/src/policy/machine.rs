@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::SpecRefusal;
+use super::{SpecRefusal, ViewKind};
 use crate::model::Digest;
 use crate::paths::{self, Paths};
 
@@ -27,8 +27,10 @@ pub struct Machine {
     pub mapped_uids: Vec<Range<u64>>,
     /// The Landlock ABI that can be used, or 0.
     pub landlock_abi: i32,
-    /// Whether a run can be given mounts of its own. Finding out takes time, so it is asked late.
-    pub can_mount: fn() -> bool,
+    /// Tries to make such a view, and says why it failed. That takes time, so it is asked late.
+    pub try_view: fn(&Paths, ViewKind) -> Result<(), String>,
+    /// Whether the agent has a cgroup in which it may make one for each run.
+    pub has_cgroup: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -41,7 +43,17 @@ impl Machine {
     /// The same users and paths, but as root on a kernel that lacks nothing.
     pub fn at_its_best(self) -> Self {
         let mapped_uids = Vec::from_iter(Some(0..u64::MAX));
-        Self { is_root: true, mapped_uids, landlock_abi: i32::MAX, can_mount: || true, ..self }
+        let (landlock_abi, try_view) = (i32::MAX, |_: &Paths, _| Ok(()));
+        Self { is_root: true, mapped_uids, landlock_abi, try_view, has_cgroup: true, ..self }
+    }
+
+    /// Why such a view cannot be made here, if it cannot.
+    pub fn view(&self, kind: ViewKind) -> Result<(), String> {
+        if self.is_root {
+            (self.try_view)(&self.paths, kind)
+        } else {
+            Err("the agent is not root".into())
+        }
     }
 
     /// A default location, or what an environment variable puts in its place.

@@ -16,12 +16,12 @@ use serde::Deserialize;
 use url::Url;
 use wildmatch::WildMatch;
 
-pub use limits::{Limit, Limits};
+pub use limits::{Cpu, Limit, LimitedBy, Limits};
 pub use machine::{Machine, User};
 pub use merging::STOCK_TEMPLATES;
-pub use rules::{Accept, Grant, OnInterrupt, OnWithdraw, PolicyPath, Rules};
+pub use rules::{Accept, Changes, Grant, OnInterrupt, OnWithdraw, PolicyPath, Rules};
 pub use source::{Provider, Source};
-pub use spec::{GET_LANDLOCK, Identity, SandboxSpec, SpecRefusal, landlock_abi, spec};
+pub use spec::{GET_LANDLOCK, Identity, SandboxSpec, SpecRefusal, ViewKind, landlock_abi, spec};
 
 use crate::capability::list_line;
 use crate::model::{Deployment, Group};

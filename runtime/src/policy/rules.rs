@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::limits::{Size, Time};
+use super::limits::{Cpu, Size, Time};
 use super::{Limits, Source, table_line};
 use crate::capability::environment::Variables;
 use crate::capability::files::Files;
 use crate::capability::http::Origins;
+use crate::capability::services::Services;
+use crate::capability::tcp::{ADDRESS_LIMIT, Addresses};
 use crate::capability::{Capability, Refusal, Remedy};
 use crate::model::{Digest, Exec, Group};
 use crate::paths::{self, Paths};
@@ -27,7 +29,11 @@ pub struct Rules {
     pub read: Vec<PolicyPath>,
     pub write: Vec<PolicyPath>,
     pub exec: Exec,
+    pub changes: Option<Changes>,
+    pub privileged_files: bool,
     pub http: Origins,
+    pub tcp: Addresses,
+    pub services: Services,
     pub env: Variables,
     pub user: Option<String>,
     pub signal_credentials: Option<bool>,
@@ -41,6 +47,7 @@ pub struct Rules {
     pub output: Option<Size>,
     pub files: Option<u64>,
     pub processes: Option<u64>,
+    pub cpu: Option<Cpu>,
     pub handles: Option<u64>,
     pub component_size: Option<Size>,
     pub compile_timeout: Option<Time>,
@@ -54,12 +61,36 @@ pub struct Grant {
     #[serde(flatten)]
     pub files: Files,
     pub exec: Exec,
+    #[serde(default)]
+    pub changes: Changes,
+    /// Whether a commit may bring setuid and setgid files, and file capabilities.
+    #[serde(default)]
+    pub privileged_files: bool,
     pub http: Origins,
+    #[serde(default)]
+    pub tcp: Addresses,
+    #[serde(default)]
+    pub services: Services,
     pub env: Variables,
     pub user: Option<String>,
     pub signal_credentials: bool,
     pub reboot: bool,
     pub limits: Limits,
+    #[serde(default)]
+    pub cpu: Option<Cpu>,
+}
+
+/// What becomes of a run's writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Changes {
+    /// There is no copy, and they are real at once.
+    #[default]
+    Direct,
+    /// They go to a private copy. If the run succeeds, those inside `write` are applied.
+    Commit,
+    /// They go to a private copy, which is thrown away.
+    Discard,
 }
 
 /// Which components a template may bring.
@@ -115,7 +146,43 @@ impl Rules {
             self.user.is_none() || self.exec != Exec::Host,
             "exec = \"host\" runs as the agent's user; remove `user`, or use \"confined\""
         );
+        self.check_copy()
+    }
+
+    /// Refuses keys that need a private copy where there is none, and the other way round.
+    pub(super) fn check_copy(&self) -> Result<()> {
+        let (is_isolated, changes) = (self.exec == Exec::Isolated, self.changes());
+        ensure!(
+            self.exec != Exec::Host || changes == Changes::Direct,
+            "exec = \"host\" has no private copy; remove `changes`, or use \"isolated\""
+        );
+        ensure!(
+            !is_isolated || changes != Changes::Direct,
+            "exec = \"isolated\" always has a private copy; use changes = \"commit\" or \"discard\""
+        );
+        ensure!(
+            !is_isolated || self.user.is_none(),
+            "exec = \"isolated\" runs as root of its copy; remove `user`, or use \"confined\""
+        );
+        ensure!(
+            !self.privileged_files || changes == Changes::Commit,
+            "`privileged_files` needs changes = \"commit\"; remove it"
+        );
+        ensure!(
+            self.services.0.is_empty() || changes != Changes::Discard,
+            "`services` would change the machine, and changes = \"discard\" must not; remove one"
+        );
+        ensure!(is_isolated || self.tcp.0.is_empty(), "`tcp` needs exec = \"isolated\"");
+        ensure!(self.tcp.0.len() <= ADDRESS_LIMIT, "`tcp` takes at most {ADDRESS_LIMIT} addresses");
+        ensure!(
+            self.exec != Exec::Host || self.cpu.is_none(),
+            "`cpu` would also slow the services that a host script starts; remove it, or use \"isolated\""
+        );
         Ok(())
+    }
+
+    pub fn changes(&self) -> Changes {
+        self.changes.unwrap_or(Changes::default_for(self.exec))
     }
 
     /// Adds the capabilities of `more`. Its `exec` wins, unless that is none.
@@ -123,10 +190,18 @@ impl Rules {
         self.read.extend(more.read);
         self.write.extend(more.write);
         self.http.0.extend(more.http.0);
+        self.tcp.0.extend(more.tcp.0);
+        self.services.0.extend(more.services.0);
         self.env.0.extend(more.env.0);
         if more.exec != Exec::None {
             self.exec = more.exec;
         }
+    }
+}
+
+impl Changes {
+    fn default_for(exec: Exec) -> Self {
+        if exec == Exec::Isolated { Self::Commit } else { Self::Direct }
     }
 }
 
@@ -145,17 +220,22 @@ impl Grant {
             group: group.clone(),
             files: Files { read: resolve(&rules.read), write: resolve(&rules.write) },
             exec: rules.exec,
+            changes: rules.changes(),
+            privileged_files: rules.privileged_files,
             http: rules.http.clone(),
+            tcp: rules.tcp.clone(),
+            services: rules.services.clone(),
             env: rules.env.clone(),
             user: rules.user.clone(),
             signal_credentials: rules.signal_credentials.unwrap_or(rules.exec == Exec::Host),
             reboot: rules.reboot,
             limits: Limits::new(rules),
+            cpu: rules.cpu,
         }
     }
 
-    pub(super) fn capabilities(&self) -> [&dyn Capability; 4] {
-        [&self.exec, &self.files, &self.http, &self.env]
+    pub(super) fn capabilities(&self) -> [&dyn Capability; 6] {
+        [&self.exec, &self.files, &self.http, &self.tcp, &self.services, &self.env]
     }
 
     /// What would allow something that this grant refused, if anything can.
@@ -164,12 +244,28 @@ impl Grant {
             Refusal::Files(refusal) => refusal.remedy(&self.files),
             Refusal::Programs(refusal) => Some(refusal.remedy(&self.group)),
             Refusal::Http(refusal) => Some(refusal.remedy(&self.http)),
+            Refusal::Services(_) if self.changes == Changes::Discard => None,
+            Refusal::Services(refusal) => refusal.remedy(&self.services),
         }
     }
 
     /// Why whoever can deploy to this group is in effect root, if they are.
     pub fn amounts_to_root(&self, paths: &Paths) -> Option<String> {
-        self.capabilities().iter().find_map(|capability| capability.amounts_to_root(paths))
+        // Nothing that it writes becomes real, so the most that it can do is read.
+        let only_read =
+            Files { read: [&self.files.read[..], &self.files.write].concat(), write: Vec::new() };
+        match self.changes {
+            Changes::Discard => only_read.amounts_to_root(paths),
+            Changes::Commit if self.files.writes_whole_system() => Some(
+                "it writes /etc, /usr and /var, which is root with a preview and rollback".into(),
+            ),
+            Changes::Commit if self.privileged_files && !self.files.write.is_empty() => {
+                Some("it may install setuid programs".into())
+            }
+            _ => {
+                self.capabilities().iter().find_map(|capability| capability.amounts_to_root(paths))
+            }
+        }
     }
 
     /// The table that grants these capabilities.

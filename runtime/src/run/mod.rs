@@ -7,6 +7,7 @@ mod compile;
 mod pipes;
 mod program;
 mod serve;
+mod services;
 pub mod stop;
 mod watch;
 
@@ -20,12 +21,16 @@ use serde::{Deserialize, Serialize};
 pub use compile::compile;
 pub use pipes::{Stream, Tail, drain};
 use serve::Server;
+pub use services::ServiceFailure;
+use services::Services;
 use watch::{Halt, Watch};
 
 use crate::capability::Refusal;
+use crate::changes::Transaction;
 use crate::http::Client;
 use crate::model::{Deployment, json};
-use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, Workers};
+use crate::policy::LimitedBy;
+use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, View, Workers};
 use crate::worker::protocol::{self, Call};
 use crate::worker::wit;
 
@@ -82,6 +87,10 @@ pub struct Report {
     pub ending: Ending,
     pub streams: [Tail; 2],
     pub activity: Activity,
+    /// It fails the deployment, whatever the hook returned.
+    pub service_failure: Option<ServiceFailure>,
+    /// Holds what the run wrote in its copy, until it is dropped.
+    pub view: Option<View>,
 }
 
 /// What a hook did that the host could see. Arguments and URLs may hold secrets, so they stay out.
@@ -97,6 +106,7 @@ pub struct Activity {
     pub peak_memory: u64,
     /// The Landlock ABI that the kernel enforced in full, or 0.
     pub landlock_abi: i32,
+    pub limited_by: LimitedBy,
 }
 
 /// Has the sandbox's worker load a compiled hook.
@@ -108,23 +118,36 @@ pub fn start(mut sandbox: Sandbox, artifact: &Path, work: Work<'_>) -> Result<Ru
 }
 
 impl RunHandle {
-    /// Lets the hook run, and returns when it has ended and its sandbox is gone.
+    /// Lets the hook run, and returns when it has ended and its sandbox is gone. Checkpoints go
+    /// into `transaction`.
     pub fn wait(
         self,
         client: &Client,
         workers: &mut Workers,
         monitor: &mut dyn Monitor,
+        transaction: Option<&mut Transaction>,
     ) -> Result<Report> {
         let Self { canceller, mut sandbox } = self;
+        sandbox.await_ready()?;
         let grant = sandbox.spec.grant.clone();
-        let mut activity =
-            Activity { landlock_abi: sandbox.spec.landlock_abi, ..Activity::default() };
+        let (landlock_abi, limited_by) = (sandbox.spec.landlock_abi, sandbox.spec.limited_by);
+        let mut activity = Activity { landlock_abi, limited_by, ..Activity::default() };
         let mut watch = Watch::new(&mut sandbox.worker, grant.limits.clone(), canceller, monitor)?;
         watch.poll_disk(sandbox.disk_usage());
 
+        let mut service_failure = None;
         let said = watch.send(&mut sandbox.worker, &protocol::encode(&())?).and_then(|()| {
-            Server { client, sandbox: &mut sandbox, watch: &mut watch, activity: &mut activity }
-                .serve()
+            let mut server = Server {
+                client,
+                sandbox: &mut sandbox,
+                watch: &mut watch,
+                activity: &mut activity,
+                services: Services::new(transaction),
+            };
+            let said = server.serve();
+            server.record_destinations();
+            service_failure = server.take_service_failure();
+            said
         });
         activity.peak_memory = sandbox.worker.peak_memory();
         let said = said.map_err(|halt| halt.explained_by(&mut sandbox.worker));
@@ -134,7 +157,7 @@ impl RunHandle {
             watch.linger(GRACE_PERIOD, |_| !sandbox.has_processes());
             sandbox.kill();
         }
-        let finished = sandbox.finish(workers, || watch.finish());
+        let (finished, view) = sandbox.finish(workers, || watch.finish());
 
         let ending = match (said, finished) {
             (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),
@@ -148,7 +171,7 @@ impl RunHandle {
             (Ok(protocol::Ending::Unloadable(cause)), _) => Ending::Unloadable(cause),
             (Ok(protocol::Ending::Failed(cause)), _) => Ending::Failed(cause),
         };
-        Ok(Report { ending, streams: watch.into_streams(), activity })
+        Ok(Report { ending, streams: watch.into_streams(), activity, service_failure, view })
     }
 }
 

@@ -1,10 +1,12 @@
 //! Runs one native program for a hook, and collects its output until it exits.
 
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 
 use super::pipes::Tail;
+use super::services::Services;
 use super::watch::{Halt, Source, Watch};
 use crate::capability::programs::{Command, Error, Finished, Output};
 use crate::model::Exec;
@@ -21,6 +23,7 @@ pub fn run(
     command: &Command,
     sandbox: &mut Sandbox,
     watch: &mut Watch<'_>,
+    services: &mut Services<'_>,
 ) -> Result<Result<Finished, Error>, Halt> {
     let ends = match sandbox.spawn(command, &mut |trace| watch.monitor.traced(trace))? {
         Ok(ends) => ends.map(Some),
@@ -33,7 +36,7 @@ pub fn run(
     };
     watch.program = Some(Source::new(ends, command.output != Output::Captured, kept)?);
 
-    let exit = wait(command.timeout_ms.map(Duration::from_millis), sandbox, watch)?;
+    let exit = wait(command.timeout_ms.map(Duration::from_millis), sandbox, watch, services)?;
     let is_open = |watch: &Watch<'_>| watch.program.as_ref().is_some_and(Source::is_open);
     if let Some(Exit::Code(code)) = exit {
         watch.linger(LINGER, |watch| !is_open(watch));
@@ -70,13 +73,21 @@ fn wait(
     timeout: Option<Duration>,
     sandbox: &mut Sandbox,
     watch: &mut Watch<'_>,
+    services: &mut Services<'_>,
 ) -> Result<Option<Exit>, Halt> {
     let (started, poller) = (Instant::now(), sandbox.poll_processes());
     loop {
-        watch.wait(sandbox.program_fd().map(|fd| (fd, PollFlags::IN)))?;
-        if let Some(limit) = poller.as_ref().and_then(Poller::found) {
+        let fds =
+            sandbox.program_fd().into_iter().chain(sandbox.service_listener().map(AsFd::as_fd));
+        watch.wait_for_any(&Vec::from_iter(fds.map(|fd| (fd, PollFlags::IN))))?;
+        services.serve(sandbox, watch)?;
+        // At its limit on memory the kernel may have killed init, so the limits are asked first.
+        let exit = sandbox.program_exit();
+        if let Some(limit) =
+            poller.as_ref().and_then(Poller::found).or_else(|| sandbox.cgroup_breach())
+        {
             return Err(Halt::Breach(limit));
-        } else if let Some(exit) = sandbox.program_exit()? {
+        } else if let Some(exit) = exit? {
             return Ok(Some(exit));
         } else if watch.worker_is_gone() {
             return Err(Halt::WorkerGone);
@@ -90,7 +101,7 @@ fn wait(
 /// shell reports its child's signal as 128 and the number, but a script may also choose that status.
 fn signal_note(code: i32, grant: &Grant) -> Option<String> {
     let cause = match if code > 128 { code - 128 } else { -code } {
-        libc::SIGXFSZ if grant.exec == Exec::Confined => {
+        libc::SIGXFSZ if grant.exec != Exec::Host => {
             format!("SIGXFSZ, which comes if {}", grant.limits.breach(Limit::Disk, &grant.group))
         }
         libc::SIGXFSZ => "SIGXFSZ: a file grew past the limit on file size (`ulimit -f`)".into(),

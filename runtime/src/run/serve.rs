@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::services::{ServiceFailure, Services};
 use super::watch::{Halt, Watch};
 use super::{Activity, program};
 use crate::capability::{self, Refusal, files, http, programs};
@@ -19,6 +20,7 @@ pub struct Server<'a, 'w> {
     pub sandbox: &'a mut Sandbox,
     pub watch: &'a mut Watch<'w>,
     pub activity: &'a mut Activity,
+    pub services: Services<'a>,
 }
 
 impl Server<'_, '_> {
@@ -43,6 +45,9 @@ impl Server<'_, '_> {
             capability::Request::Run(command) => protocol::encode(&self.run(&command)?),
             capability::Request::SetMode(request) => protocol::encode(&self.set_mode(request)),
             capability::Request::Http(request) => protocol::encode(&self.send(request)?),
+            capability::Request::Services(request) => {
+                protocol::encode(&self.services.answer(&request, self.sandbox, self.watch)?)
+            }
         }?)
     }
 
@@ -56,7 +61,7 @@ impl Server<'_, '_> {
             return Ok(Err(programs::Error::Denied));
         }
         self.activity.is_partial |= !note(&mut self.activity.programs, program);
-        program::run(command, self.sandbox, self.watch)
+        program::run(command, self.sandbox, self.watch, &mut self.services)
     }
 
     fn set_mode(&mut self, files::SetMode { path, mode }: files::SetMode) -> Result<(), String> {
@@ -64,8 +69,8 @@ impl Server<'_, '_> {
             self.refused(Refusal::Files(files::Refusal::Write(path).clipped(NOTE_LENGTH)));
             return Err("not granted".into());
         };
-        let owner = self.sandbox.file_owner();
-        let set = opened.and_then(|(dir, rest)| files::set_mode(&dir, &rest, mode, owner));
+        let owners = self.sandbox.file_owners();
+        let set = opened.and_then(|(dir, rest)| files::set_mode(&dir, &rest, mode, owners));
         set.map_err(|error| error.to_string())
     }
 
@@ -84,6 +89,24 @@ impl Server<'_, '_> {
                 Ok(Err(error))
             }
         }
+    }
+
+    /// Records where the run's programs went through its proxy and its `tcp` addresses.
+    pub fn record_destinations(&mut self) {
+        let destinations = self.sandbox.destinations();
+        for reached in destinations.reached {
+            self.activity.is_partial |= !note(&mut self.activity.hosts, reached);
+        }
+        destinations.refused.into_iter().for_each(|refusal| self.refused(Refusal::Http(refusal)));
+    }
+
+    /// The call of `systemctl` that has failed the deployment, if one has.
+    pub fn take_service_failure(&mut self) -> Option<ServiceFailure> {
+        let failure = self.services.failure.take()?;
+        if let ServiceFailure::Refused(refusal) = &failure {
+            self.refused(Refusal::Services(refusal.clone()));
+        }
+        Some(failure)
     }
 
     fn refused(&mut self, refusal: Refusal) {

@@ -102,7 +102,11 @@ impl<'a> Watch<'a> {
 
     /// Returns when `fd` is ready or there is output, or soon anyway.
     pub fn wait(&mut self, fd: Option<(BorrowedFd<'_>, PollFlags)>) -> Result<(), Halt> {
-        self.wait_unchecked(fd)?;
+        self.wait_for_any(fd.as_slice())
+    }
+
+    pub fn wait_for_any(&mut self, fds: &[(BorrowedFd<'_>, PollFlags)]) -> Result<(), Halt> {
+        self.wait_unchecked(fds)?;
         if let Some(cancellation) = self.canceller.cancellation() {
             Err(Halt::Cancelled(cancellation))
         } else if stop::requested() {
@@ -117,10 +121,10 @@ impl<'a> Watch<'a> {
     }
 
     /// Like [`wait`](Self::wait), for a run that is ending already.
-    pub fn wait_unchecked(&mut self, fd: Option<(BorrowedFd<'_>, PollFlags)>) -> io::Result<()> {
+    fn wait_unchecked(&mut self, fds: &[(BorrowedFd<'_>, PollFlags)]) -> io::Result<()> {
         let sources = [&self.worker].into_iter().chain(&self.program);
         let pipes = sources.flat_map(|source| &source.pipes).filter_map(Pipe::fd);
-        let all = pipes.map(|fd| (fd, PollFlags::IN)).chain(fd);
+        let all = pipes.map(|fd| (fd, PollFlags::IN)).chain(fds.iter().copied());
         let mut all = Vec::from_iter(all.map(|(fd, on)| PollFd::from_borrowed_fd(fd, on)));
         match poll(&mut all, Some(&TICK)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
@@ -220,7 +224,7 @@ impl<'a> Watch<'a> {
     pub fn linger(&mut self, limit: Duration, mut is_done: impl FnMut(&Self) -> bool) {
         let started = Instant::now();
         self.collect_output();
-        while !is_done(self) && started.elapsed() < limit && self.wait_unchecked(None).is_ok() {}
+        while !is_done(self) && started.elapsed() < limit && self.wait_unchecked(&[]).is_ok() {}
     }
 
     fn check_output(&self) -> Result<(), Halt> {

@@ -8,11 +8,12 @@ use anyhow::{Context, Result, ensure};
 use cap_std::fs::Dir;
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
 use rustix::process::geteuid;
-use tempfile::TempDir;
 
+use super::scratch::ScratchDir;
+use super::view::View;
 use crate::files;
 use crate::paths::Paths;
-use crate::policy::{SandboxSpec, User};
+use crate::policy::{Identity, SandboxSpec, User, ViewKind};
 use crate::worker::protocol::Mount;
 
 const ROOT: User = User { uid: 0, gid: 0 };
@@ -28,7 +29,7 @@ pub struct Directories {
     pub mounts: Vec<Mount>,
     user: Option<User>,
     /// These are removed when the run ends.
-    scratch: Vec<TempDir>,
+    scratch: Vec<ScratchDir>,
 }
 
 impl Directories {
@@ -37,7 +38,7 @@ impl Directories {
         let mut scratch = Vec::new();
         let config = match &spec.view.config_dir {
             Some(kept) => kept.clone(),
-            None => scratch.push_mut(fresh_dir(paths, user)?).path().to_owned(),
+            None => scratch.push_mut(ScratchDir::create(paths, user)?).path().to_owned(),
         };
         let outputs = spec.view.outputs_dir.clone().unwrap_or(config.clone());
 
@@ -55,8 +56,50 @@ impl Directories {
         Ok(directories)
     }
 
+    /// Makes those of a private view's grants that are the machine's own directories.
+    pub fn create_direct_grants(spec: &SandboxSpec) -> Result<()> {
+        let mut granted = spec.grant.files.write.clone();
+        granted.retain(|_| spec.view.kind == ViewKind::Private);
+        granted.sort();
+        granted.iter().rev().try_for_each(|dir| create_granted(dir, spec.identity.user()))
+    }
+
+    /// The directories as a private view has them. All their paths are the view's.
+    pub fn in_view(spec: &SandboxSpec, view: &View) -> Result<Self> {
+        let config = spec.view.config_dir.clone().context("a view has a config dir")?;
+        let outputs = spec.view.outputs_dir.clone().unwrap_or(config.clone());
+        // WASI grants only directories. The one around a granted file shows no more than the view
+        // does, and a commit refuses any change to its other files.
+        let is_dir = |path: &&Path| view.metadata(path).is_ok_and(|found| found.is_dir());
+        let directory_of = |path: &PathBuf| path.ancestors().find(is_dir).map(PathBuf::from);
+        let files = &spec.grant.files;
+        let mut granted = Vec::from_iter(files.write.iter().filter_map(directory_of));
+        let read = files.read.iter().filter(|path| view.metadata(path).is_ok());
+        let mut read = Vec::from_iter(read.filter_map(directory_of));
+        // Its programs can write anywhere in the copy, so nothing is gained by stopping the hook.
+        let everything = (spec.identity == Identity::RootOfCopy).then(|| PathBuf::from("/"));
+        granted.sort();
+        read.sort();
+
+        let write = [&config, &outputs].into_iter().chain(&granted).chain(&everything);
+        let mut mounts: Vec<Mount> = Vec::new();
+        for (path, writable) in
+            write.map(|dir| (dir, true)).chain(read.iter().map(|dir| (dir, false)))
+        {
+            if !mounts.iter().any(|mount| path.starts_with(&mount.guest)) {
+                mounts.push(Mount { host: path.clone(), guest: path.clone(), writable });
+            }
+        }
+        Ok(Self { config, outputs, granted, mounts, user: None, scratch: Vec::new() })
+    }
+
     pub fn writable(&self) -> impl Iterator<Item = &Path> {
         self.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.host.as_path())
+    }
+
+    /// In a private view that is no copy: the machine's directories that the run writes.
+    pub fn direct_grants(&self) -> impl Iterator<Item = PathBuf> {
+        self.writable().filter(|dir| self.granted.iter().any(|one| one == dir)).map(PathBuf::from)
     }
 
     /// Mounts each grant that no other covers, since a guest picks the longest prefix.
@@ -95,7 +138,8 @@ impl Directories {
         let copies = match self.mounts.iter().find(|mount| mount.guest == guest) {
             Some(mount) => mount.host.clone(),
             None => {
-                let host = self.scratch.push_mut(fresh_dir(paths, None)?).path().join("copies");
+                let host =
+                    self.scratch.push_mut(ScratchDir::create(paths, None)?).path().join("copies");
                 fs::create_dir(&host)?;
                 fs::set_permissions(&host, Permissions::from_mode(0o755))?;
                 self.mounts.push(Mount {
@@ -121,38 +165,16 @@ impl Drop for Directories {
 }
 
 fn create_granted(dir: &Path, user: Option<User>) -> Result<()> {
-    ensure!(!dir.is_file(), "`write` grants directories, and {} is a file", dir.display());
+    ensure!(
+        !dir.is_file(),
+        "`write` grants directories, and {} is a file; with changes = \"commit\" it takes files too",
+        dir.display()
+    );
     if !dir.is_dir() {
         files::create_dir(dir, 0o700)?;
         chown(dir, user.map(|user| user.uid), user.map(|user| user.gid))?;
     }
     Ok(())
-}
-
-/// A private directory that `user` can reach by its path.
-fn fresh_dir(paths: &Paths, user: Option<User>) -> Result<TempDir> {
-    let mut parent = paths.state("work");
-    files::create_dir(&parent, 0o711)?;
-    remove_abandoned(&parent);
-    let open_to_all = |dir: &Path| dir.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
-    if user.is_some() && !parent.ancestors().all(open_to_all) {
-        // The user could not get through a root that is private, as those of `mktemp -d` are.
-        parent = std::env::temp_dir();
-    }
-    let mut builder = tempfile::Builder::new();
-    let prefix = format!("heatshield-{}-", std::process::id());
-    builder.prefix(&prefix).permissions(Permissions::from_mode(0o700));
-    builder.tempdir_in(&parent).with_context(|| format!("failed to write in {}", parent.display()))
-}
-
-/// Removes the directories of passes that were killed.
-fn remove_abandoned(parent: &Path) {
-    for dir in files::list(parent).unwrap_or_default() {
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        if name.split('-').nth(1).is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
-            let _ = fs::remove_dir_all(&dir);
-        }
-    }
 }
 
 /// Gives the config dir to the run's user. The directory's group stays behind as a record of who

@@ -2,29 +2,32 @@
 //!
 //! The kernel hands orphans to init, so all that a program starts stays below it. Init kills them
 //! when the pass says so, or when the socket to the pass closes for any reason. If init itself is
-//! killed, its orphans go to the pass, which kills them instead.
+//! killed, its orphans go to the pass, which kills them instead. In a private view, init is the
+//! first process of a namespace, and the kernel does that.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
-use cap_std::fs::Dir;
+use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 use super::usage::process_breach;
+use super::view::Entry;
 use super::{Helper, Launch};
 use crate::capability::programs;
-use crate::confine::{self, Wall, tree};
+use crate::confine::{self, Wall, namespaces, path_of, tree};
+use crate::model::Exec;
 use crate::policy::{Limit, Limits};
 use crate::worker::protocol;
 
@@ -36,6 +39,7 @@ const SPARE_TASKS: u64 = 16;
 struct Spec {
     wall: Wall,
     limits: Limits,
+    view: Option<Entry>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -48,6 +52,8 @@ enum Request {
 
 #[derive(Deserialize, Serialize)]
 enum Event {
+    /// Init has moved into its view, or says why it could not.
+    Ready(Result<(), String>),
     Exited(Exit),
     /// No process is left. Each `Start` is answered with this exactly once.
     Empty,
@@ -75,13 +81,48 @@ pub(super) struct Init {
     has_processes: bool,
 }
 
+/// An init process that is being started in new namespaces, which takes the kernel a while.
+pub(super) struct Namespaces(JoinHandle<Result<(Helper, OwnedFd)>>);
+
+impl Namespaces {
+    pub fn start() -> Self {
+        Self(thread::spawn(|| {
+            let network =
+                namespaces::unshare_network_and_processes().context("failed to make namespaces")?;
+            Ok((Helper::start("__init", Stdio::null(), Stdio::null())?, network))
+        }))
+    }
+
+    /// The process, which still waits for its spec, and its network namespace.
+    pub fn finish(self) -> Result<(Helper, OwnedFd)> {
+        self.0.join().map_err(|_| anyhow!("making its namespaces crashed"))?
+    }
+}
+
 impl Init {
     pub fn start(wall: Wall, limits: &Limits) -> Result<Self> {
         process::set_child_subreaper(Some(process::getpid()))?;
         let process = Helper::start("__init", Stdio::null(), Stdio::null())?;
-        let mut init = Self { process, uid: wall.user.map(|user| user.uid), has_processes: false };
-        protocol::send(&mut init.process.socket, &Spec { wall, limits: limits.clone() })?;
-        Ok(init)
+        Self::with_spec(process, &Spec { wall, limits: limits.clone(), view: None })
+    }
+
+    /// Has `process` move into a view. The caller is to [`await_ready`](Self::await_ready).
+    pub fn in_view(process: Helper, view: &Entry, wall: Wall, limits: &Limits) -> Result<Self> {
+        Self::with_spec(process, &Spec { wall, limits: limits.clone(), view: Some(view.clone()) })
+    }
+
+    fn with_spec(mut process: Helper, spec: &Spec) -> Result<Self> {
+        protocol::send(&mut process.socket, spec)?;
+        let root_of_copy = spec.wall.root_of.as_ref().map(|_| super::view::COPY_IDS.base);
+        let uid = root_of_copy.or(spec.wall.user.map(|user| user.uid));
+        Ok(Self { process, uid, has_processes: false })
+    }
+
+    pub fn await_ready(&mut self) -> Result<()> {
+        match protocol::receive(&mut self.process.socket) {
+            Ok(Event::Ready(outcome)) => outcome.map_err(|cause| anyhow!(cause)),
+            _ => Err(anyhow!("the run's init process ended at its start")),
+        }
     }
 
     pub fn pid(&self) -> Pid {
@@ -131,7 +172,7 @@ impl Init {
         self.has_processes = matches!(event, Ok(Event::Exited(_)));
         match event {
             Ok(Event::Exited(exit)) => Ok(Some(exit)),
-            Ok(Event::Empty) => Ok(None),
+            Ok(Event::Empty | Event::Ready(_)) => Ok(None),
             Err(_) => {
                 self.process.kill();
                 let status = self.process.wait();
@@ -158,18 +199,29 @@ pub(super) fn is_readable(fd: BorrowedFd<'_>) -> bool {
 /// The init process itself.
 pub fn main() -> Result<()> {
     let mut pass = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let spec: Spec = protocol::receive(&mut pass)?;
+    let mut spec: Spec = protocol::receive(&mut pass)?;
+    // The kernel counts all of a user's tasks, and without root that user is the caller. Root of a
+    // copy is counted in its own namespace.
+    let uid = spec.wall.user.map_or(process::geteuid().as_raw(), |user| user.uid);
+    let others = if spec.wall.root_of.is_some() { Vec::new() } else { tree::all() };
+    let other_tasks = others.iter().filter(|one| one.uid == uid).map(|one| one.threads).sum();
+    let user_namespace = spec.wall.root_of.as_ref().map(File::open).transpose()?;
+    if let Some(view) = &spec.view {
+        let moved = view.move_in();
+        // Puppet chooses how to manage services by the name of process 1.
+        if user_namespace.is_some() && Path::new("/run/systemd/system").exists() {
+            let _ = rustix::thread::set_name(c"systemd");
+        }
+        let told = moved.as_ref().map(|_| ()).map_err(|error| format!("{error:#}"));
+        protocol::send(&mut pass, &Event::Ready(told)).and(moved)?;
+        (spec.wall.view, spec.wall.root_of) =
+            (Some("/".into()), user_namespace.as_ref().map(path_of));
+    }
     process::set_child_subreaper(Some(process::getpid()))?;
     let (child_exits, notifier) = UnixStream::pair()?;
     signal_hook::low_level::pipe::register(libc::SIGCHLD, notifier)?;
-    // This is opened before the mounts become read-only.
-    let proc = Dir::open_ambient_dir("/proc", cap_std::ambient_authority())?;
 
-    let writable =
-        Vec::from_iter(spec.wall.home.iter().chain(&spec.wall.write).map(PathBuf::as_path));
-    let mounted = spec.wall.read_only_outside.then(|| confine::make_read_only_except(&writable));
-    let mount_error = mounted.and_then(Result::err).map(|error| format!("{error:#}"));
-    let mut server = Server { pass, child_exits, proc, spec, mount_error };
+    let mut server = Server { pass, child_exits, spec, other_tasks };
     let served = server.serve();
     kill_children(|_| true);
     served
@@ -178,10 +230,9 @@ pub fn main() -> Result<()> {
 struct Server {
     pass: File,
     child_exits: UnixStream,
-    proc: Dir,
     spec: Spec,
-    /// With this, no program starts, since it would be behind less than the spec says.
-    mount_error: Option<String>,
+    /// How many tasks the programs' user had on the machine when the run began.
+    other_tasks: u64,
 }
 
 impl Server {
@@ -191,7 +242,7 @@ impl Server {
             // A request to end a program may cross the word that it has ended.
             let Request::Start(launch) = protocol::receive(&mut self.pass)? else { continue };
             let streams = protocol::receive_fds(&self.pass)?;
-            match self.start(&launch, streams) {
+            match self.start(launch, streams) {
                 Ok(program) => self.follow(program)?,
                 Err(error) => self.tell(Event::Exited(Exit::NotStarted(error)))?,
             }
@@ -201,31 +252,27 @@ impl Server {
 
     fn start(
         &self,
-        launch: &Launch,
+        launch: Launch,
         [stdout, stderr]: [OwnedFd; 2],
     ) -> Result<Pid, programs::Error> {
         let unconfined = |cause| programs::Error::Failed(format!("failed to confine it: {cause}"));
-        self.mount_error.clone().map_or(Ok(()), |cause| Err(unconfined(cause)))?;
+        let launch = launch.located(Exec::Confined)?;
         let mut command = launch.command().map_err(|error| launch.explain(&error))?;
         let confined = confine::program(command.stdout(stdout).stderr(stderr), &self.wall());
         confined.map_err(|error| unconfined(format!("{error:#}")))?;
         let program = Pid::from_child(&command.spawn().map_err(|error| launch.explain(&error))?);
         // If the machine runs short of memory, the kernel should pick the tenant first.
-        let score = format!("{}/oom_score_adj", program.as_raw_nonzero());
-        let score = self.proc.open_with(score, cap_std::fs::OpenOptions::new().write(true));
-        let _ = score.and_then(|mut score| score.write_all(b"1000"));
+        let _ = fs::write(format!("/proc/{}/oom_score_adj", program.as_raw_nonzero()), "1000");
         Ok(program)
     }
 
     /// Polling names a breach. These kernel limits stop one that is quicker than the polling.
     fn wall(&self) -> Wall {
-        let Spec { wall, limits } = &self.spec;
-        // The kernel counts all of a user's tasks, and without root that user is the caller.
-        let uid = wall.user.map_or(process::geteuid().as_raw(), |user| user.uid);
-        let tasks = tree::all().into_iter().filter(|one| one.uid == uid).map(|one| one.threads);
-        let running: u64 = tasks.sum();
+        let Spec { wall, limits, .. } = &self.spec;
         Wall {
-            tasks: limits.processes.map(|tasks| tasks.saturating_add(running + SPARE_TASKS)),
+            tasks: limits
+                .processes
+                .map(|tasks| tasks.saturating_add(self.other_tasks + SPARE_TASKS)),
             // Runtimes reserve far more than they touch.
             data: limits.memory.map(|bytes| bytes.saturating_mul(2).saturating_add(2 << 30)),
             open_files: Some(limits.handles),

@@ -21,6 +21,13 @@ const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/
 const VARIABLE_LIMIT: usize = 128 << 10;
 /// These describe the pass. A daemon or a `heatshield` that a script starts would be misled.
 const NOT_INHERITED: [&str; 2] = ["HEATSHIELD_AGENT", "JOURNAL_STREAM"];
+/// A cache below /root would count as a change to the machine.
+const AS_ROOT: [(&str, &str); 4] = [
+    ("HOME", "/root"),
+    ("USER", "root"),
+    ("LOGNAME", "root"),
+    ("XDG_CACHE_HOME", "/var/tmp/cache"),
+];
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Launch {
@@ -43,12 +50,30 @@ impl Launch {
         let mut env = base_environment(spec, directories, paths);
         env.extend(command.env.iter().cloned());
         Ok(Self {
-            program: find(&command.program, &cwd, spec.grant.exec)?,
+            program: command.program.clone().into(),
             args: command.args.clone(),
             env,
             cwd,
             stdin: command.stdin.clone(),
         })
+    }
+
+    /// Finds the program among the files that the calling process sees. It looks on the host's
+    /// PATH, never on one that came with the deployment.
+    pub fn located(self, exec: Exec) -> Result<Self, Error> {
+        if self.program.as_os_str().as_encoded_bytes().contains(&b'/') {
+            return Ok(Self { program: self.cwd.join(&self.program), ..self });
+        }
+        let inherited = std::env::var_os("PATH").filter(|_| exec == Exec::Host);
+        let search = inherited.unwrap_or(STANDARD_PATH.into());
+        let mut candidates = std::env::split_paths(&search).map(|dir| dir.join(&self.program));
+        match candidates.find(|path| path.is_absolute() && files::is_executable(path)) {
+            Some(program) => Ok(Self { program, ..self }),
+            None => Err(Error::NotFound(format!(
+                "{} is not installed, or not on PATH",
+                self.program.display()
+            ))),
+        }
     }
 
     /// The program also inherits the caller's environment, which in the init process is empty.
@@ -114,18 +139,6 @@ fn check_variable((name, value): &(String, String)) -> Result<(), String> {
     Err(format!("the input {:?} cannot be an environment variable: {problem}", clipped(name, 80)))
 }
 
-/// Looks on the host's PATH, never on one that came with the deployment.
-fn find(program: &str, cwd: &Path, exec: Exec) -> Result<PathBuf, Error> {
-    if program.contains('/') {
-        return Ok(cwd.join(program));
-    }
-    let inherited = std::env::var_os("PATH").filter(|_| exec == Exec::Host);
-    let search = inherited.unwrap_or(STANDARD_PATH.into());
-    let mut candidates = std::env::split_paths(&search).map(|dir| dir.join(program));
-    let found = candidates.find(|path| path.is_absolute() && files::is_executable(path));
-    found.ok_or_else(|| Error::NotFound(format!("{program} is not installed, or not on PATH")))
-}
-
 fn base_environment(
     spec: &SandboxSpec,
     directories: &Directories,
@@ -134,7 +147,7 @@ fn base_environment(
     let (grant, text) = (&spec.grant, |path: &Path| path.to_string_lossy().into_owned());
     let mut env = Vec::new();
     // A native hook would otherwise use the machine's own directories.
-    if grant.exec == Exec::Confined || !paths.is_system() {
+    if grant.exec != Exec::Host || !paths.is_system() {
         env.push((grant.group.variable("WORKING"), text(&directories.config)));
         env.push((grant.group.variable("OUTPUTS"), text(&directories.outputs)));
     }
@@ -146,7 +159,12 @@ fn base_environment(
     }
     env.push(("PATH".into(), STANDARD_PATH.into()));
     env.push(("LANG".into(), "C.UTF-8".into()));
-    env.extend(["HOME", "TMPDIR"].map(|name| (name.into(), text(&directories.config))));
+    if grant.exec == Exec::Isolated {
+        env.extend(AS_ROOT.map(|(name, value)| (name.into(), value.into())));
+        env.extend(super::network::proxy_variables());
+    } else {
+        env.extend(["HOME", "TMPDIR"].map(|name| (name.into(), text(&directories.config))));
+    }
     env.extend(inherited(&grant.env.0));
     env
 }

@@ -1,26 +1,34 @@
 //! The sandbox of one run. It is made from a [`SandboxSpec`], and it owns the run's directories,
-//! its worker and its programs. Dropping it ends them.
+//! its view and network, its worker and its programs. Dropping it ends them.
 
+pub mod cgroup;
+mod create;
 mod directories;
 mod helper;
 mod host;
 pub mod init;
 mod launch;
+mod machine;
+mod network;
+mod pause;
+mod scratch;
 mod usage;
+mod view;
 mod workers;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::Result;
 use cap_std::fs::Dir;
 use rustix::process::geteuid;
 
+use cgroup::Cgroups;
 use directories::Directories;
 pub use helper::{Helper, own_command};
 use host::HostPrograms;
@@ -29,14 +37,20 @@ pub use init::Exit;
 use init::Init;
 use launch::Launch;
 pub use launch::explain_launch;
+pub use machine::{observe_machine, observe_machine_for_run};
+use network::{Destinations, Network};
+use pause::Paused;
 pub use usage::{DiskUsage, Poller};
+use view::COPY_IDS;
+pub use view::View;
 pub use workers::Workers;
 
 use crate::capability::programs;
+use crate::changes::Layout;
 use crate::confine::{self, Wall};
 use crate::model::Exec;
 use crate::paths::Paths;
-use crate::policy::{Identity, Limit, Machine, SandboxSpec};
+use crate::policy::{Identity, Limit, SandboxSpec};
 use crate::worker::protocol::{Call, Job};
 
 /// How long processes have to end by themselves between SIGTERM and SIGKILL.
@@ -44,42 +58,23 @@ pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// What a worker may use beyond its hook's `memory`.
 const HOST_MEMORY: u64 = 512 << 20;
 
-/// The machine as it is now. An earlier deployment may have added a user, so this is not cached.
-pub fn observe_machine(paths: &Paths) -> Machine {
-    static CAN_MOUNT: LazyLock<bool> = LazyLock::new(confine::can_mount);
-    let range = |line: &str| match Vec::from_iter(line.split_whitespace().flat_map(str::parse))[..]
-    {
-        [first, _, count] => Some(first..first + count),
-        _ => None,
-    };
-    // A kernel without user namespaces has no such file, and every id.
-    let uid_map = fs::read_to_string("/proc/self/uid_map").unwrap_or("0 0 4294967295".into());
-    Machine {
-        paths: paths.clone(),
-        variables: env::vars_os().collect(),
-        current_dir: env::current_dir().unwrap_or("/".into()),
-        is_root: geteuid().is_root(),
-        passwd: fs::read_to_string("/etc/passwd").unwrap_or_default(),
-        groups: fs::read_to_string("/etc/group").unwrap_or_default(),
-        mapped_uids: uid_map.lines().filter_map(range).collect(),
-        landlock_abi: confine::landlock_abi(),
-        can_mount: || *CAN_MOUNT,
-    }
-}
-
 /// The fields are dropped in order, so no process is left when the directories are removed.
 pub struct Sandbox {
     pub spec: SandboxSpec,
     paths: Paths,
     programs: Programs,
     pub worker: Helper,
+    network: Option<Network>,
+    paused: Paused,
+    cgroups: Cgroups,
     directories: Directories,
+    view: Option<View>,
 }
 
 /// A sandbox runs one program at a time.
 enum Programs {
     Host(Box<HostPrograms>),
-    /// The init process is started for the first program.
+    /// Without a private view, the init process is started for the first program.
     Confined(Option<Init>),
 }
 
@@ -87,16 +82,6 @@ enum Programs {
 pub type Spawned = Result<[OwnedFd; 2], programs::Error>;
 
 impl Sandbox {
-    pub fn create(spec: SandboxSpec, paths: &Paths, workers: &mut Workers) -> Result<Self> {
-        let directories = Directories::create(&spec, paths)?;
-        let programs = match spec.grant.exec {
-            Exec::Host => Programs::Host(HostPrograms::new().into()),
-            Exec::Confined | Exec::None => Programs::Confined(None),
-        };
-        let worker = workers.take(&spec)?;
-        Ok(Self { spec, paths: paths.clone(), programs, worker, directories })
-    }
-
     pub fn config_dir(&self) -> &Path {
         &self.directories.config
     }
@@ -107,6 +92,7 @@ impl Sandbox {
         let read_only = mounts.iter().filter(|mount| !mount.writable);
         let wall = Wall {
             read: read_only.map(|mount| mount.host.clone()).collect(),
+            write: self.directories.writable().map(PathBuf::from).collect(),
             // Wasmtime counts the guest's memory, but not what the guest makes the host buffer.
             data: limits.memory.map(|bytes| bytes.saturating_add(HOST_MEMORY)),
             ..self.wall()
@@ -124,12 +110,15 @@ impl Sandbox {
 
     fn wall(&self) -> Wall {
         let SandboxSpec { grant, identity, view, .. } = &self.spec;
+        let entry = self.view.as_ref().map(View::entry);
         Wall {
             user: identity.user(),
             any_owner: *identity == Identity::AgentOverridingModes,
             landlock: self.spec.landlock_abi,
             needs_all_of_landlock: self.spec.tenant,
-            read_only_outside: view.read_only_outside,
+            view: entry.map(|entry| entry.root.clone()),
+            root_of: entry.and_then(|entry| entry.user_namespace.clone()),
+            temporary: view::TEMPORARY.map(PathBuf::from).into(),
             home: Some(self.directories.config.clone()),
             read: grant.files.read.iter().chain(&view.native_hook).cloned().collect(),
             write: self.directories.granted.clone(),
@@ -156,23 +145,72 @@ impl Sandbox {
     pub fn open_dir(&self, path: &Path) -> Option<io::Result<(Dir, PathBuf)>> {
         let inside = |base| Some((base, path.strip_prefix(base).ok()?));
         let (base, rest) = self.directories.writable().find_map(inside)?;
-        Some(
-            Dir::open_ambient_dir(base, cap_std::ambient_authority()).map(|dir| (dir, rest.into())),
-        )
+        let open = |base: &Path| Dir::open_ambient_dir(base, cap_std::ambient_authority());
+        let dir = match &self.view {
+            Some(view) => view.open(base).and_then(|found| open(&confine::path_of(&found))),
+            None => open(base),
+        };
+        Some(dir.map(|dir| (dir, rest.into())))
     }
 
-    /// The uid whose files the hook may change, unless it may change anyone's.
-    pub fn file_owner(&self) -> Option<u32> {
+    /// The users whose files the hook may change.
+    pub fn file_owners(&self) -> RangeInclusive<u32> {
         match self.spec.identity {
-            Identity::User(user) => Some(user.uid),
-            Identity::Agent => Some(geteuid().as_raw()),
-            Identity::AgentOverridingModes => None,
+            Identity::User(user) => user.uid..=user.uid,
+            Identity::Agent => geteuid().as_raw()..=geteuid().as_raw(),
+            Identity::AgentOverridingModes => 0..=u32::MAX,
+            // This leaves out the kernel's files, whose modes the whole machine shares.
+            Identity::RootOfCopy => COPY_IDS.base..=COPY_IDS.base + COPY_IDS.count - 1,
         }
     }
 
     /// Measures the files that the run makes from now on, if it has a limit on them.
     pub fn disk_usage(&self) -> Option<DiskUsage> {
-        DiskUsage::new(&self.spec, self.directories.writable().map(PathBuf::from).collect())
+        let dirs = match self.view.as_ref().and_then(View::dir) {
+            Some(own) if self.layout().is_some() => vec![own.into()],
+            Some(own) => [own.into()].into_iter().chain(self.directories.direct_grants()).collect(),
+            None => self.directories.writable().map(PathBuf::from).collect(),
+        };
+        DiskUsage::new(&self.spec, dirs)
+    }
+
+    /// Where the run's changes are, if it has a private copy.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.view.as_ref()?.layout()
+    }
+
+    /// The socket on which `systemctl` and `service` call from a copy, with `exec = "isolated"`.
+    pub fn service_listener(&self) -> Option<&UnixListener> {
+        self.view.as_ref()?.service_listener()
+    }
+
+    /// Stops the worker and every program until [`thaw`](Self::thaw). A hostile program can arrange
+    /// to be woken by a timer, so its files must still be treated as ones that may change.
+    pub fn freeze(&mut self) -> Result<()> {
+        let init = match &self.programs {
+            Programs::Confined(init) => init.as_ref().map(Init::pid),
+            Programs::Host(_) => None,
+        };
+        self.paused.pause(self.worker.pid, init)
+    }
+
+    pub fn thaw(&mut self) {
+        self.paused.resume();
+    }
+
+    /// Shows the run what has changed on the machine. Its own files still hide the machine's.
+    pub fn refresh_view(&self) -> Result<()> {
+        self.view.as_ref().map_or(Ok(()), View::refresh)
+    }
+
+    pub fn destinations(&self) -> Destinations {
+        self.network.as_ref().map(Network::destinations).unwrap_or_default()
+    }
+
+    /// The limit that the kernel has enforced on the run's programs, if it has.
+    pub fn cgroup_breach(&self) -> Option<Limit> {
+        self.cgroups.keep_limits();
+        self.cgroups.programs.as_ref()?.breach()
     }
 
     /// Starts a program. `trace` is given the way to find a host program again, once before it
@@ -182,7 +220,12 @@ impl Sandbox {
         command: &programs::Command,
         trace: &mut dyn FnMut(&Trace),
     ) -> Result<Spawned> {
-        let launch = match Launch::new(command, &self.spec, &self.directories, &self.paths) {
+        let mut launch = Launch::new(command, &self.spec, &self.directories, &self.paths);
+        // Init looks for the others, among the files that they will see.
+        if self.spec.grant.exec == Exec::Host {
+            launch = launch.and_then(|launch| launch.located(Exec::Host));
+        }
+        let launch = match launch {
             Ok(launch) => launch,
             Err(error) => return Ok(Err(error)),
         };
@@ -199,7 +242,8 @@ impl Sandbox {
         Ok(started.map(|()| [stdout.into(), stderr.into()]))
     }
 
-    /// Watches the running program's processes, if they have limits.
+    /// Watches the running program's processes, if they have limits. It does so beside a cgroup too,
+    /// whose limits are lifted while the agent restarts.
     pub fn poll_processes(&self) -> Option<Poller<Limit>> {
         let limits = self.spec.grant.limits.clone();
         limits.memory.or(limits.processes)?;
@@ -264,13 +308,22 @@ impl Sandbox {
     }
 
     /// Ends the run's processes, and then removes its scratch directories. In between, when nothing
-    /// can change them any more, it calls `measure`.
-    pub fn finish<T>(self, workers: &mut Workers, measure: impl FnOnce() -> T) -> T {
-        let Self { spec, programs, worker, directories, .. } = self;
-        drop(programs);
-        workers.retire(worker, &spec);
+    /// can change them any more, it calls `measure`. A copy's layers last as long as its view.
+    pub fn finish<T>(
+        self,
+        workers: &mut Workers,
+        measure: impl FnOnce() -> T,
+    ) -> (T, Option<View>) {
+        let Self { spec, programs, worker, network, cgroups, directories, view, .. } = self;
+        drop((programs, network));
+        if cgroups.worker.is_some() {
+            // Its cgroup can be removed only once it is gone.
+            drop(worker);
+        } else {
+            workers.retire(worker, &spec);
+        }
         let measured = measure();
-        drop(directories);
-        measured
+        drop((cgroups, directories));
+        (measured, view)
     }
 }

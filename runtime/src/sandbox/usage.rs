@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use cap_std::fs::{Dir, MetadataExt as _};
 
 use crate::confine::tree::Process;
-use crate::policy::{Limit, Limits, SandboxSpec};
+use crate::policy::{Limit, Limits, SandboxSpec, ViewKind};
 
 const INTERVAL: Duration = Duration::from_millis(50);
 /// A deeper tree counts as too many files, since nothing could walk or delete it safely.
@@ -64,7 +64,8 @@ pub struct DiskUsage {
     owner: Option<u32>,
     bytes: u64,
     files: u64,
-    is_tenant: bool,
+    /// Whether all of `dirs` are the run's own, or small enough to walk after every run.
+    walks_all: bool,
 }
 
 impl DiskUsage {
@@ -79,7 +80,7 @@ impl DiskUsage {
             owner: spec.identity.user().map(|user| user.uid),
             bytes: limits.disk.unwrap_or(u64::MAX),
             files: limits.files.unwrap_or(u64::MAX),
-            is_tenant: spec.tenant,
+            walks_all: spec.tenant || spec.view.kind != ViewKind::Machine,
         })
     }
 
@@ -93,7 +94,7 @@ impl DiskUsage {
 
     /// An operator's hook may be granted all of `/`, which is too much to walk after every run.
     pub fn final_breach(mut self) -> Option<Limit> {
-        if !self.is_tenant {
+        if !self.walks_all {
             self.dirs.truncate(1);
         }
         self.breach()

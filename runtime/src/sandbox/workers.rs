@@ -12,11 +12,12 @@ use std::process::Stdio;
 use anyhow::Result;
 use rustix::process::Pid;
 
-use super::Helper;
-use crate::policy::SandboxSpec;
+use super::init::Namespaces;
+use super::{Helper, scratch, view};
+use crate::paths::Paths;
+use crate::policy::{SandboxSpec, ViewKind};
 use crate::worker::protocol;
 
-#[derive(Default)]
 pub struct Workers {
     fresh: Option<Helper>,
     fork_server: Option<Helper>,
@@ -24,9 +25,16 @@ pub struct Workers {
     requested_fork: Option<(UnixStream, [OwnedFd; 2])>,
     /// A worker that has been killed. The kernel clears it away while the pass goes on.
     spent: Option<Helper>,
+    namespaces: Option<Namespaces>,
 }
 
 impl Workers {
+    /// Also clears away what killed passes left of their sandboxes.
+    pub fn new(paths: &Paths) -> Self {
+        scratch::remove_abandoned(paths);
+        Self { fresh: None, fork_server: None, requested_fork: None, spent: None, namespaces: None }
+    }
+
     /// Starts a worker that suits any run, unless one is on its way.
     pub fn warm_up(&mut self) {
         if self.fresh.is_none() && self.requested_fork.is_none() {
@@ -36,6 +44,9 @@ impl Workers {
 
     /// Gets a worker ready for another run like this one.
     pub fn prepare_another(&mut self, spec: &SandboxSpec) {
+        if super::create::needs_namespaces(spec) {
+            self.namespaces.get_or_insert_with(Namespaces::start);
+        }
         if spec.tenant {
             self.fresh = self.fresh.take().or_else(|| start_fresh().ok());
         } else if self.requested_fork.is_none() {
@@ -48,10 +59,14 @@ impl Workers {
         ready.and_then(Helper::if_alive).map_or_else(start_fresh, Ok)
     }
 
-    /// Kills a worker. A tenant's is waited for, since its directory is then measured and removed.
+    pub(super) fn take_namespaces(&mut self) -> Namespaces {
+        self.namespaces.take().unwrap_or_else(Namespaces::start)
+    }
+
+    /// Kills a worker. It is waited for if its files are then measured, removed or committed.
     pub(super) fn retire(&mut self, worker: Helper, spec: &SandboxSpec) {
         worker.kill();
-        if !spec.tenant {
+        if !spec.tenant && spec.view.kind == ViewKind::Machine {
             self.spent = Some(worker);
         }
     }
@@ -79,6 +94,8 @@ impl Drop for Workers {
     /// A fork that nobody used is our child all the same, and must be reaped.
     fn drop(&mut self) {
         self.take_fork();
+        self.namespaces.take().map(Namespaces::finish);
+        view::await_removals();
     }
 }
 

@@ -21,6 +21,7 @@ use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 use super::protocol::{Mount, Request};
 use super::{State, tell};
 use crate::capability::files::Refusal;
+use crate::confine::{Wall, path_of};
 use crate::paths::normalized;
 
 /// The version under which wasmtime links WASI. A test of refusals fails if it moves on.
@@ -45,7 +46,7 @@ pub struct Mounts {
 }
 
 impl Mounts {
-    pub fn open(mounts: &[Mount], wasi: &mut WasiCtxBuilder) -> Result<Self> {
+    pub fn open(mounts: &[Mount], wall: &Wall, wasi: &mut WasiCtxBuilder) -> Result<Self> {
         let mut preopened = HashMap::new();
         for mount in mounts {
             let (perms, access) = match mount.writable {
@@ -53,15 +54,17 @@ impl Mounts {
                 false if mount.host == mount.guest => (FsPerms::ReadOnly, Access::Read),
                 false => (FsPerms::ReadOnly, Access::Copies),
             };
-            let opened = wasi.preopened_dir(&mount.host, mount.guest.to_string_lossy(), perms);
-            opened.with_context(|| format!("failed to open the grant {}", mount.host.display()))?;
+            let failed = || format!("failed to open the grant {}", mount.host.display());
+            let dir = wall.open(&mount.host).with_context(failed)?;
+            let opened = wasi.preopened_dir(path_of(&dir), mount.guest.to_string_lossy(), perms);
+            opened.with_context(failed)?;
             preopened.insert(mount.guest.clone(), access);
         }
         let config_dir = mounts.first().context("the job has no config dir")?;
         wasi.initial_cwd(config_dir.guest.to_string_lossy());
         if !preopened.contains_key(Path::new("/")) {
             // Backed by what the hook has anyway, so the decoy cannot become a hole.
-            wasi.preopened_dir(&config_dir.host, "/", FsPerms::ReadOnly)?;
+            wasi.preopened_dir(path_of(&wall.open(&config_dir.host)?), "/", FsPerms::ReadOnly)?;
             preopened.insert("/".into(), Access::None);
         }
         Ok(Self { preopened, open: HashMap::new() })

@@ -11,7 +11,7 @@ pub const INTERFACE_VERSION: &str = "1.0.0";
 pub(super) mod bindings {
     wasmtime::component::bindgen!({
         path: "wit",
-        world: "pruning-hook",
+        world: "everything",
         imports: { default: trappable },
         exports: { default: async },
         additional_derives: [serde::Deserialize, serde::Serialize],
@@ -39,7 +39,7 @@ pub(super) fn linker(engine: &Engine) -> Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-    bindings::PruningHook::add_to_linker::<State, HasSelf<State>>(&mut linker, |state| state)?;
+    bindings::Everything::add_to_linker::<State, HasSelf<State>>(&mut linker, |state| state)?;
     super::filesystem::watch(&mut linker)?;
     Ok(linker)
 }

@@ -13,6 +13,7 @@ mod modes;
 mod process;
 pub mod protocol;
 mod run;
+mod services;
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -10,14 +10,16 @@ use super::protocol::{Mount, Request};
 use super::{State, ask, tell};
 use crate::capability;
 use crate::capability::files::{Refusal, SetMode};
+use crate::confine::{Wall, path_of};
 
 /// The directories that the hook may write.
 pub struct Writable(Vec<(PathBuf, Dir)>);
 
 impl Writable {
-    pub fn open(mounts: &[Mount]) -> std::io::Result<Self> {
+    pub fn open(mounts: &[Mount], wall: &Wall) -> std::io::Result<Self> {
         let open = |mount: &Mount| {
-            let dir = Dir::open_ambient_dir(&mount.host, cap_std::ambient_authority())?;
+            let found = wall.open(&mount.host)?;
+            let dir = Dir::open_ambient_dir(path_of(&found), cap_std::ambient_authority())?;
             Ok((mount.guest.clone(), dir))
         };
         mounts.iter().filter(|mount| mount.writable).map(open).collect::<Result<_, _>>().map(Self)

@@ -27,7 +27,7 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     let mut store = Store::new(&engine, state(&job)?);
     store.limiter(|state| &mut state.memory);
     store.set_hostcall_fuel(REQUEST_LIMIT);
-    job.wall.read.push(job.artifact.clone());
+    job.wall.code = Some(job.artifact.clone());
     if confine::worker(&job.wall).map_err(import)? == Enforced::InPart {
         tell(&Request::PartlyConfined)?;
     }
@@ -60,7 +60,7 @@ fn state(job: &Job) -> Result<State> {
     wasi.inherit_stdout().inherit_stderr().envs(&job.env).arg("hook");
     // A timeout is a kill from outside, so a blocked thread holds nothing up.
     wasi.allow_blocking_current_thread(true).max_random_size(1 << 20);
-    let mounts = filesystem::Mounts::open(&job.mounts, &mut wasi)?;
+    let mounts = filesystem::Mounts::open(&job.mounts, &job.wall, &mut wasi)?;
     let mut table = ResourceTable::new();
     table.set_max_capacity(job.handles as usize);
     Ok(State {
@@ -68,7 +68,7 @@ fn state(job: &Job) -> Result<State> {
         table,
         memory: memory::Budget::new(job.memory),
         mounts,
-        modes: modes::Writable::open(&job.mounts)?,
+        modes: modes::Writable::open(&job.mounts, &job.wall)?,
         http: http::Relay::default(),
         document: String::new(),
     })

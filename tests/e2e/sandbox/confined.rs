@@ -5,7 +5,7 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
-use super::Canary;
+use super::{Canary, processes_marked};
 use crate::support::*;
 
 const CONFINED: &str = "[hook.script]\nexec = 'confined'\n";
@@ -128,9 +128,9 @@ fn no_process_outlives_the_run() {
     let node = Node::with_policy(CONFINED);
     let lines = "sleep 600 & echo $!; setsid sh -c 'sleep 600 & echo $!'; (trap '' TERM HUP; sleep 600 & echo $!)";
     for abi in ABIS {
-        let applied = apply_under(abi, &node, script(lines));
-        let pids: Vec<&str> = applied[0].text("deploy_stdout").lines().collect();
-        assert_eq!(pids.iter().map(|pid| is_alive(pid)).collect::<Vec<_>>(), [false; 3]);
+        let applied = apply_under(abi, &node, script(lines).with_input("mark", node.at("")));
+        assert_eq!(applied[0].text("deploy_stdout").lines().count(), 3);
+        assert_eq!(processes_marked(&node.at("")), 0);
     }
 }
 
@@ -138,10 +138,12 @@ fn no_process_outlives_the_run() {
 fn no_process_outlives_a_pass_that_is_killed() {
     let node = Node::with_policy(&format!("{CONFINED}write = ['{{root}}/out']"));
     let lines = format!("setsid sleep 600 & echo $! > {}; wait", node.at("out/pid"));
-    let apply = node.start(&mut node.apply_command(&script(&lines)));
-    let pid = node.wait_for_file("out/pid");
+    let apply =
+        node.start(&mut node.apply_command(&script(&lines).with_input("mark", node.at(""))));
+    node.wait_for_file("out/pid");
+    wait_until("the stray to start", || processes_marked(&node.at("")) == 2);
     drop(apply);
-    wait_until("the stray to die", || !is_alive(&pid));
+    wait_until("the stray to die", || processes_marked(&node.at("")) == 0);
     node.deploy(script("true")).complete();
     assert_eq!(node.path("var/lib/heatshield/work").read_dir().unwrap().count(), 0);
 }

@@ -12,6 +12,8 @@ mod walls;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use heatshield::confine::tree;
+
 use crate::support::*;
 
 /// A file that anyone may read and write, in such a directory, so that only our walls guard it.
@@ -36,6 +38,13 @@ impl Canary {
         assert_eq!(fs::metadata(&self.file).unwrap().permissions().mode() & 0o777, 0o666);
         assert_eq!(fs::read_dir(&self.dir).unwrap().count(), 1);
     }
+}
+
+/// How many live processes have `mark=MARK` in their environment. A confined program cannot say
+/// which they are, since it has pids of its own.
+pub fn processes_marked(mark: &str) -> usize {
+    let is_marked = |one: &tree::Process| tree::has_variable(one.pid, &format!("mark={mark}"));
+    tree::all().into_iter().filter(is_marked).count()
 }
 
 /// Each case must reach Heat as one failure that gives its reason, and the next deployment run.

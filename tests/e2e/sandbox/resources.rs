@@ -1,7 +1,7 @@
 use heatshield::confine::tree;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{assert_refused, component_starting_with};
+use super::{assert_refused, component_starting_with, processes_marked};
 use crate::support::*;
 
 fn forever(what: &str) -> Value {
@@ -133,6 +133,8 @@ fn a_worker_that_is_killed_fails_its_deployment_only() {
         (Node::with_probe("exec = 'confined'\nwrite = ['{root}/out']"), Listener::new());
     let waits = probe(&[&[
         "run",
+        "env",
+        &format!("mark={}", node.at("")),
         "sh",
         "-c",
         &format!("echo $$ > {}; exec sleep 600", node.at("out/pid")),
@@ -140,7 +142,8 @@ fn a_worker_that_is_killed_fails_its_deployment_only() {
     .signalling(&heat);
     let next = script("true").signalling(&heat);
     let apply = node.start(&mut node.apply_command(&json!([waits, next])));
-    let program = node.wait_for_file("out/pid");
+    node.wait_for_file("out/pid");
+    wait_until("the program to be seen", || processes_marked(&node.at("")) == 1);
     for process in tree::descendants(Pid::from_child(&apply.0)) {
         let name = std::fs::read_to_string(format!("/proc/{}/comm", process.pid.as_raw_nonzero()));
         if name.is_ok_and(|name| name == "hs-worker\n") {
@@ -152,7 +155,7 @@ fn a_worker_that_is_killed_fails_its_deployment_only() {
         heat.signals()[0]["deploy_stderr"].as_str().unwrap(),
         "worker ended before the hook did (signal: 9",
     );
-    assert!(!is_alive(&program));
+    assert_eq!(processes_marked(&node.at("")), 0);
 }
 
 #[test]

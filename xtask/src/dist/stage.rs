@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 use super::{list, name, output};
 use crate::workspace;
 
+const RECOVERY: &str = "heatshield-recover.service";
+
 pub struct Contents {
     pub binary: PathBuf,
     /// The licences of all that is linked into it.
@@ -24,7 +26,12 @@ impl Contents {
         fs::set_permissions(&binary, Permissions::from_mode(0o755))?;
 
         let prefix = [("@prefix@", prefix)];
-        fill("heatshield.service", &dir.join("lib/systemd/system/heatshield.service"), &prefix)?;
+        let units = dir.join("lib/systemd/system");
+        for unit in ["heatshield.service", RECOVERY] {
+            fill(unit, &units.join(unit), &prefix)?;
+        }
+        // `apply` commits too, so recovery does not depend on the agent's being enabled.
+        link(&format!("../{RECOVERY}"), &units.join("sysinit.target.wants").join(RECOVERY))?;
         fill("lifecycle", &dir.join("libexec/heatshield/lifecycle"), &prefix)?;
 
         let (root, doc) = (workspace::root(), dir.join("share/doc/heatshield"));

@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 use crate::process::{Command, Finished, Output, RunError};
 use crate::{Deployment, Result};
 
+#[path = "native_services.rs"]
+pub mod services;
+
 /// Owns a test's config dir.
 #[derive(Debug)]
 pub struct Session(tempfile::TempDir);

@@ -11,6 +11,9 @@ use self::bindings::heatshield::hook::{files, host, process, types};
 use crate::process::{Command, Finished, Output, RunError};
 use crate::{DeclaredOutput, Deployment, Error, Outputs, Result};
 
+#[path = "wasm_services.rs"]
+pub(crate) mod services;
+
 pub mod bindings {
     wit_bindgen::generate!({
         path: "wit",

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::capability::environment::Variables;
 use crate::capability::http::{Origin, Origins};
+use crate::capability::services::{Pattern, Services};
 use crate::model::{Exec, Group, Manifest};
 use crate::policy::{Machine, Policy, PolicyPath, Rules};
 
@@ -25,8 +26,12 @@ pub struct Allowed {
     allow_http: Vec<Origin>,
 
     /// Let it run programs; those of `host` can do all that you can
-    #[arg(long, value_name = "HOW", value_parser = ["confined", "host"])]
+    #[arg(long, value_name = "HOW", value_parser = ["confined", "isolated", "host"])]
     allow_exec: Option<String>,
+
+    /// Let it start, stop, reload and enable the units that match
+    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
+    allow_services: Vec<Pattern>,
 
     /// Let it see this environment variable
     #[arg(long, value_name = "NAME")]
@@ -39,6 +44,10 @@ pub struct Allowed {
 
 fn origin(text: &str) -> Result<Origin> {
     Origin::try_from(text.to_owned())
+}
+
+fn pattern(text: &str) -> Result<Pattern> {
+    Pattern::try_from(text.to_owned())
 }
 
 impl Allowed {
@@ -58,9 +67,11 @@ impl Allowed {
             read: absolute(&self.allow_read)?,
             write: absolute(&self.allow_write)?,
             http: Origins(self.allow_http),
+            services: Services(self.allow_services),
             env: Variables(self.allow_env),
             exec: match self.allow_exec.as_deref() {
                 Some("host") => Exec::Host,
+                Some("isolated") => Exec::Isolated,
                 Some(_) => Exec::Confined,
                 None => Exec::None,
             },

@@ -13,12 +13,13 @@ use super::project::Project;
 use super::subject::Subject;
 use super::work::Work;
 use crate::catalog::{Hook, builtin};
+use crate::changes;
 use crate::cli::console::{Console, Format};
 use crate::cli::table;
-use crate::deploy::{Execution, Observer, Report, Runner, Setup, Status};
+use crate::deploy::{self, Execution, Observer, Report, Runner, Setup, Status};
 use crate::model::Deployment;
 use crate::paths::Paths;
-use crate::policy::{Grant, Limit, table_line};
+use crate::policy::{Changes, Grant, Limit, table_line};
 use crate::run::Stream;
 use crate::sandbox::observe_machine;
 use crate::{say, text};
@@ -64,6 +65,9 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
 
     let mut runner = Runner::new(&setup);
     let prepared = runner.prepare(hook.clone(), &mut Progress::new())?;
+    if prepared.spec.grant.changes == Changes::Commit {
+        deploy::recover(&setup.journal, paths);
+    }
     if args.prune {
         return prune(&mut runner, hook, &[deployment][..listed]);
     }
@@ -72,8 +76,17 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     console.started(&deployment);
     let mut show = |stream: Stream, bytes: &[u8]| console.output(stream, bytes);
     let execution = runner.run(&prepared, &deployment, &mut show);
+    let execution = execution.map(|execution| execution.settled(&deployment));
     let execution = execution.unwrap_or_else(|error| Execution::refused(&deployment, &error));
-    let observed = observations(&execution, &prepared.spec.grant);
+    let mut observed = observations(&execution, &prepared.spec.grant);
+    if execution.outcome.failure_reason(&deployment).is_none()
+        && changes::kept(paths)?.last() == Some(&deployment.id)
+    {
+        observed.push(format!(
+            "its changes are real; see `heatshield diff {}`, and `undo`",
+            deployment.id
+        ));
+    }
     let report = Report::of(&deployment, execution.outcome, &execution.message);
     console.finished(Report { spec: Some(prepared.spec.clone().into()), ..report });
     if args.json {

@@ -95,6 +95,8 @@ fn examine(
     let mut machine = observe_machine(paths);
     if reach == Reach::PolicyAlone {
         machine = machine.at_its_best();
+    } else if reach == Reach::Online {
+        machine.has_cgroup |= super::machine::agent_has_cgroup(paths);
     }
     let no_manifest = Manifest::default();
     let manifest = hook.as_ref().map_or(&no_manifest, |hook| &hook.component.manifest);
@@ -102,7 +104,7 @@ fn examine(
         Ok(spec) => spec,
         Err(SpecRefusal { cause, fix }) => return Ok(vec![Finding::problem(cause, fix)]),
     };
-    let fix = "run the agent as root, outside a container, on Linux 6.12 or later with Landlock";
+    let fix = "run heatshield.service, outside a container, on Linux 6.12 or later with Landlock";
     let missing = spec.missing_walls.iter();
     let missing = Vec::from_iter(
         missing.map(|wall| Finding::warning(format!("a wall is missing: {wall}"), fix)),
@@ -117,8 +119,9 @@ fn examine(
 fn lacks_exec(hook: &Hook) -> Option<Finding> {
     let Grant { group, exec, .. } = &hook.grant;
     (hook.component.manifest.exec != Exec::None && *exec == Exec::None).then(|| {
-        let fix =
-            format!("put exec = \"confined\" or, for root, exec = \"host\" in [hook.{group}]");
+        let fix = format!(
+            "put exec = \"isolated\", \"confined\" or, for root, exec = \"host\" in [hook.{group}]"
+        );
         Finding::problem("it runs programs, which policy does not let it", fix)
     })
 }

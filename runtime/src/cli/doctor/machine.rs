@@ -2,11 +2,14 @@
 
 use std::fs;
 
+use rustix::process::Pid;
+
 use super::Finding;
 use crate::agent::status_socket;
 use crate::confine;
 use crate::paths::Paths;
-use crate::policy::GET_LANDLOCK;
+use crate::policy::{GET_LANDLOCK, ViewKind};
+use crate::sandbox::{cgroup, observe_machine};
 
 pub fn kernel() -> Vec<Finding> {
     let landlock = match confine::landlock_abi() {
@@ -28,6 +31,29 @@ pub fn kernel() -> Vec<Finding> {
         ),
     };
     vec![landlock, seccomp]
+}
+
+/// Neither of these is a fault by itself. A group that needs what is lacking gets its own finding.
+pub fn sandbox(paths: &Paths, offline: bool) -> Vec<Finding> {
+    let machine = observe_machine(paths);
+    let copies = match machine.view(ViewKind::RootCopy) {
+        Ok(()) => "private copies can be made".into(),
+        Err(cause) => {
+            format!("no private copy can be made, so exec = \"isolated\" is refused: {cause}")
+        }
+    };
+    let limits = if machine.has_cgroup || !offline && agent_has_cgroup(paths) {
+        "limits come from a cgroup for each run"
+    } else {
+        "limits come from polling, and `cpu` is not enforced; for cgroups, run heatshield.service under cgroup v2"
+    };
+    vec![Finding::ok(copies), Finding::ok(limits)]
+}
+
+/// The agent's cgroup counts, not that of the shell in which `doctor` was typed.
+pub fn agent_has_cgroup(paths: &Paths) -> bool {
+    let pid = status_socket::ask(paths).pid.and_then(|pid| Pid::from_raw(pid as i32));
+    pid.and_then(cgroup::delegated_to).is_some()
 }
 
 pub fn agent(paths: &Paths, offline: bool) -> Vec<Finding> {

@@ -64,6 +64,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         ("policy", vec![check_policy(&policy)]),
         ("permissions", permissions::check(paths, settings.as_ref().ok())),
         ("kernel", machine::kernel()),
+        ("sandbox", machine::sandbox(paths, args.offline)),
     ];
     if let Ok(policy) = &policy {
         let reach = if args.offline { Reach::Offline } else { Reach::Online };

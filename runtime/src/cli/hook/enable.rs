@@ -1,4 +1,5 @@
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -7,64 +8,107 @@ use crate::catalog::Catalog;
 use crate::deploy::Setup;
 use crate::model::{Exec, Group};
 use crate::paths::Paths;
-use crate::policy::{Grant, Rules};
+use crate::policy::{Grant, Rules, ViewKind};
 use crate::sandbox::observe_machine;
 use crate::text::indented;
 use crate::{files, say};
 
 /// Show what a hook's manifest asks for, and grant it in policy.d
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  heatshield hook enable script --yes")]
+#[command(after_help = "Example:\n  heatshield hook enable script --isolated --yes")]
 pub struct Args {
     /// The group, as templates name it
     group: Group,
 
-    /// Do not ask
+    /// Do not ask, and grant what the manifest asks for
     #[arg(short, long)]
     yes: bool,
 
     /// Grant exec = "confined" and nothing else, whatever the manifest asks for
     #[arg(long)]
     confined: bool,
+
+    /// Grant exec = "isolated" in place of the `exec` that the manifest asks for
+    #[arg(long, conflicts_with = "confined")]
+    isolated: bool,
 }
 
-pub fn run(paths: &Paths, Args { group, yes, confined }: Args) -> Result<ExitCode> {
-    let setup = Setup::load(paths)?;
-    let hook = Catalog::new(paths, &setup.policy, &setup.client).hook(&group)?;
-    let rules = if confined {
-        Rules { exec: Exec::Confined, ..Rules::default() }
-    } else {
-        Rules::asked_by(&group, &hook.component.manifest, &observe_machine(paths))?
-    };
-    let grant = Grant::new(&group, &rules, paths);
-    let (table, file) = (grant.to_toml(paths), paths.policy_dir().join(format!("50-{group}.toml")));
+const ABOUT_ISOLATED: &str = "Programs are root of a private copy of the machine. Add `write`, \
+    `services` and `http` for what they may really change and reach; a refusal prints the lines. \
+    Kernel settings, devices and container engines are out of their reach.";
 
-    say!("{} gets:\n\n  {}\n", indented(&hook.provider.to_string(), ""), indented(&table, "  "));
-    if let Some(why) = grant.amounts_to_root(paths) {
-        say!("This amounts to root for whoever can deploy to this server: {}.", indented(&why, ""));
+pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
+    let (setup, group, machine) = (Setup::load(paths)?, &args.group, observe_machine(paths));
+    let hook = Catalog::new(paths, &setup.policy, &setup.client).hook(group)?;
+    let asked = || Rules::asked_by(group, &hook.component.manifest, &machine);
+    let isolated = || asked().map(|rules| Rules { exec: Exec::Isolated, ..rules });
+    let offers = if args.confined {
+        vec![Rules { exec: Exec::Confined, ..Rules::default() }]
+    } else if args.isolated {
+        vec![isolated()?]
+    } else if hook.component.manifest.exec == Exec::Host && !args.yes {
+        vec![isolated()?, asked()?]
+    } else {
+        vec![asked()?]
+    };
+    let offers = Vec::from_iter(offers.iter().map(|rules| Grant::new(group, rules, paths)));
+
+    for (index, grant) in offers.iter().enumerate() {
+        if index == 0 {
+            say!("{} gets:", indented(&hook.provider.to_string(), ""));
+        } else {
+            say!("\nOr, as it asks and as --yes grants:");
+        }
+        show(grant, paths);
     }
-    if setup.policy.table(&group)?.is_some() {
+    if setup.policy.table(group)?.is_some() {
         say!(
             "Policy has a table for {group} already; `heatshield policy explain {group}` shows what they add up to."
         );
     }
-    if !yes && !confirmed(&format!("Write {}?", file.display()))? {
+    let file = paths.policy_dir().join(format!("50-{group}.toml"));
+    let chosen = if args.yes { offers.first() } else { choose(&offers, &file)? };
+    let Some(grant) = chosen else {
         say!("Nothing was changed.");
         return Ok(ExitCode::FAILURE);
-    }
+    };
     files::create_dir(&paths.policy_dir(), 0o755)?;
-    files::write(&file, table + "\n", 0o644)?;
+    files::write(&file, grant.to_toml(paths) + "\n", 0o644)?;
     say!("Wrote {}", file.display());
     Ok(ExitCode::SUCCESS)
 }
 
-fn confirmed(question: &str) -> Result<bool> {
+fn show(grant: &Grant, paths: &Paths) {
+    say!("\n  {}\n", indented(&grant.to_toml(paths), "  "));
+    if grant.exec == Exec::Isolated {
+        say!("{ABOUT_ISOLATED}");
+        if let Err(cause) = observe_machine(paths).view(ViewKind::RootCopy) {
+            say!("Here and now it would be refused: {}.", indented(&cause, ""));
+        }
+    }
+    if let Some(why) = grant.amounts_to_root(paths) {
+        say!("This amounts to root for whoever can deploy to this server: {}.", indented(&why, ""));
+    }
+}
+
+fn choose<'a>(offers: &'a [Grant], file: &Path) -> Result<Option<&'a Grant>> {
+    let (flags, answers) = match offers {
+        [_] => ("--yes", "y/N"),
+        _ => (
+            "--isolated --yes for the first, or --yes for the second",
+            "y for the first, 2 for the second, N",
+        ),
+    };
     ensure!(
         io::stdin().is_terminal(),
-        "there is no terminal to ask on, so nothing was changed; add --yes"
+        "there is no terminal to ask on, so nothing was changed; add {flags}"
     );
-    write!(io::stderr(), "{question} [y/N] ")?;
+    write!(io::stderr(), "Write {}? [{answers}] ", file.display())?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    Ok(match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" | "1" => offers.first(),
+        "2" => offers.get(1),
+        _ => None,
+    })
 }

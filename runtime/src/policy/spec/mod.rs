@@ -3,6 +3,8 @@
 //! This is the one place that works out what a grant means, and it touches nothing. Both walls are
 //! built from the result, and `policy explain`, `doctor`, `hook run` and the audit record print it.
 
+mod explain;
+
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
@@ -10,13 +12,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Grant, Limit, Machine, OnWithdraw, PolicyPath, Provider, Rules, User};
+use super::{Changes, Grant, LimitedBy, Machine, OnWithdraw, PolicyPath, Provider, Rules, User};
 use crate::capability::environment::{Variables, is_setting};
+use crate::capability::files::hidden_places;
 use crate::capability::http::{Origin, Origins};
-use crate::capability::listed;
 use crate::model::{Exec, Group, Manifest};
 
 pub const GET_LANDLOCK: &str = "boot Linux 5.13 or later with `landlock` in the `lsm=` option";
+
+/// The kernel makes these afresh for a private view, so the machine's cannot be granted in one.
+const KERNEL_DIRS: [&str; 2] = ["/proc", "/sys"];
 
 /// All that is enforced on one run. It names environment variables, but never holds their values.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -32,6 +37,8 @@ pub struct SandboxSpec {
     /// What this machine cannot enforce, each as a sentence.
     pub missing_walls: Vec<String>,
     pub on_withdraw: OnWithdraw,
+    #[serde(default)]
+    pub limited_by: LimitedBy,
 }
 
 /// Who the worker and its confined programs are.
@@ -44,20 +51,41 @@ pub enum Identity {
     /// The same, but able to write other users' files. Only `write = ["/"]` gives this, since such
     /// a grant is root already and must be able to replace a service's own files.
     AgentOverridingModes,
+    /// Root in a user namespace, who owns the files of a private copy and nothing on the machine.
+    RootOfCopy,
+}
+
+/// What a run sees of the machine's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ViewKind {
+    /// The machine itself, as far as Landlock lets it.
+    #[default]
+    Machine,
+    /// The system as any local user sees it, read-only, and the real files of its grants. It reads
+    /// /usr and the like with its own permissions.
+    Private,
+    /// The system as any local user sees it and its grants, with every write kept apart.
+    Copy,
+    /// The same, with each owner mapped for [`Identity::RootOfCopy`].
+    RootCopy,
 }
 
 /// A run's own places on the machine. The granted ones are in [`Grant::files`].
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct View {
-    /// `None` is a fresh directory, which is removed after the run.
+    #[serde(default)]
+    pub kind: ViewKind,
+    /// `None` is a fresh directory, which is removed after the run. Any view but the machine's
+    /// shows such a directory at this path.
     pub config_dir: Option<PathBuf>,
     /// `None` is the config dir.
     pub outputs_dir: Option<PathBuf>,
     /// The executable that the shim is to run.
     pub native_hook: Option<PathBuf>,
-    /// Whether confined programs see every other place on a read-only mount. Landlock does not
-    /// guard a file's mode, times or extended attributes, and this does.
-    pub read_only_outside: bool,
+    /// What the view lacks even inside a wider grant.
+    #[serde(default)]
+    pub hidden: Vec<PathBuf>,
 }
 
 /// What the hook finds in its environment.
@@ -85,6 +113,11 @@ pub fn spec(
     machine: &Machine,
 ) -> Result<SandboxSpec, SpecRefusal> {
     let mut rules = provider.rules(table);
+    // Policy was checked as it loaded, but the flags of `hook run` may have added to it.
+    rules.check_copy().map_err(|error| SpecRefusal {
+        cause: "its grant contradicts itself".into(),
+        fix: error.to_string(),
+    })?;
     let on_host = rules.exec == Exec::Host;
     if on_host && matches!(provider, Provider::Builtin(_)) {
         // It is root already, so making the operator list its directories would guard nothing.
@@ -102,11 +135,15 @@ pub fn spec(
     let own_dir = |variable: &str, parent: &str| {
         machine.location(&group.variable(variable), format!("{parent}/heat-config-{group}"))
     };
+    let (kind, why_not_private) = view_kind(&grant, machine)?;
+    let is_private = kind != ViewKind::Machine;
+    let has_outputs_dir = on_host || is_private && grant.exec != Exec::None;
     let view = View {
-        config_dir: (!tenant).then(|| own_dir("WORKING", "/var/lib/heat-config")),
-        outputs_dir: on_host.then(|| own_dir("OUTPUTS", "/var/run/heat-config")),
+        kind,
+        config_dir: (!tenant || is_private).then(|| own_dir("WORKING", "/var/lib/heat-config")),
+        outputs_dir: has_outputs_dir.then(|| own_dir("OUTPUTS", "/var/run/heat-config")),
         native_hook: provider.native_hook().map(PathBuf::from),
-        read_only_outside: grant.exec == Exec::Confined && (machine.can_mount)(),
+        hidden: if is_private { hidden_places(&machine.paths) } else { Vec::new() },
     };
     let shown = manifest.env.iter().chain(&grant.env.0).filter(|name| grant.env.shows(name, group));
     let environment = Environment {
@@ -115,8 +152,13 @@ pub fn spec(
     };
     // Killing an upgrade halfway is worse than waiting for it.
     let by_default = if on_host { OnWithdraw::Finish } else { OnWithdraw::Cancel };
+    // A host script's daemons would stay in its cgroup, and under its limits, for good.
+    let has_cgroup =
+        machine.has_cgroup && !on_host && (grant.exec != Exec::None || grant.cpu.is_some());
+    let limited_by = if has_cgroup { LimitedBy::Cgroup } else { LimitedBy::Polling };
     Ok(SandboxSpec {
-        missing_walls: missing_walls(&grant, identity, &view, landlock_abi),
+        missing_walls: missing_walls(&grant, identity, why_not_private, landlock_abi, limited_by),
+        limited_by,
         on_withdraw: rules.on_withdraw.unwrap_or(by_default),
         grant,
         tenant,
@@ -125,6 +167,41 @@ pub fn spec(
         environment,
         landlock_abi,
     })
+}
+
+/// Also gives the cause if confined programs have to do without a private view. A run whose
+/// changes are to be kept apart is refused instead.
+fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<String>), SpecRefusal> {
+    let kind = match (grant.exec, grant.changes) {
+        (Exec::Isolated, _) => ViewKind::RootCopy,
+        (_, Changes::Commit | Changes::Discard) => ViewKind::Copy,
+        (Exec::Confined, Changes::Direct) => ViewKind::Private,
+        (Exec::None | Exec::Host, Changes::Direct) => return Ok((ViewKind::Machine, None)),
+    };
+    let devices = grant.files.any_inside(&["/dev"]);
+    let devices = devices.filter(|path| kind != ViewKind::Private && !path.starts_with("/dev/shm"));
+    // Confined programs get the machine's /proc and /sys with a wider grant too. A copy cannot
+    // fall back, so there such a grant means all but those.
+    let mut granted = grant.files.read.iter().chain(&grant.files.write);
+    let around =
+        granted.find(|path| KERNEL_DIRS.iter().any(|dir| Path::new(dir).starts_with(path)));
+    let around = around.filter(|_| kind == ViewKind::Private);
+    let of_the_kernel = grant.files.any_inside(&KERNEL_DIRS).or(devices).or(around);
+    let tried = match of_the_kernel {
+        Some(path) if kind == ViewKind::Private => Err(format!("{} is granted", path.display())),
+        Some(path) => {
+            return Err(SpecRefusal {
+                cause: format!("{} is granted, and a private copy has its own", path.display()),
+                fix: "remove that grant, or use exec = \"host\"".into(),
+            });
+        }
+        None => machine.view(kind),
+    };
+    match tried {
+        Ok(()) => Ok((kind, None)),
+        Err(cause) if kind == ViewKind::Private => Ok((ViewKind::Machine, Some(cause))),
+        Err(cause) => Err(SpecRefusal::no_copy(&cause)),
+    }
 }
 
 fn is_tenant(grant: &Grant) -> bool {
@@ -142,7 +219,9 @@ pub fn landlock_abi(grant: &Grant, machine: &Machine) -> Result<i32, SpecRefusal
 }
 
 fn identity(grant: &Grant, machine: &Machine) -> Result<Identity, SpecRefusal> {
-    if let Some(name) = &grant.user {
+    if grant.exec == Exec::Isolated {
+        return Ok(Identity::RootOfCopy);
+    } else if let Some(name) = &grant.user {
         return machine.named_user(name).map(Identity::User);
     }
     let files = &grant.files;
@@ -158,22 +237,34 @@ fn identity(grant: &Grant, machine: &Machine) -> Result<Identity, SpecRefusal> {
     }
 }
 
-fn missing_walls(grant: &Grant, identity: Identity, view: &View, landlock_abi: i32) -> Vec<String> {
+fn missing_walls(
+    grant: &Grant,
+    identity: Identity,
+    why_not_private: Option<String>,
+    landlock_abi: i32,
+    limited_by: LimitedBy,
+) -> Vec<String> {
     let is_confined = grant.exec == Exec::Confined;
+    let shares_a_user = identity.user().is_none() || grant.user.is_some();
+    let no_view = format!(
+        "there is no private view ({}), so programs have no /tmp or loopback, and can change the \
+         mode and times of their user's files outside the grant",
+        why_not_private.as_deref().unwrap_or_default()
+    );
     let walls = [
         (landlock_abi == 0, "there is no Landlock, so only wasmtime keeps the hook to its files"),
-        (
-            is_confined && !view.read_only_outside,
-            "this agent cannot make mounts, so programs can change the mode and times of their \
-             user's files outside the grant",
-        ),
+        (why_not_private.is_some(), &no_view),
         (
             is_confined && identity.user().is_none(),
             "this agent has no second user, so programs run as its own",
         ),
         (
-            is_confined && landlock_abi < 6 && (identity.user().is_none() || grant.user.is_some()),
+            why_not_private.is_some() && landlock_abi < 6 && shares_a_user,
             "Landlock is older than ABI 6, so programs can signal their user's other processes",
+        ),
+        (
+            grant.cpu.is_some() && limited_by == LimitedBy::Polling,
+            "no cgroup is delegated to this process, so `cpu` is not enforced",
         ),
     ];
     walls.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, wall)| wall.into()).collect()
@@ -231,43 +322,23 @@ fn directory(entry: &str, locations: &BTreeMap<String, PathBuf>) -> Result<Polic
 }
 
 impl Identity {
-    /// `None` if the run keeps the agent's uid.
+    /// `None` if the run is no ordinary user of the machine.
     pub fn user(self) -> Option<User> {
         match self {
             Self::User(user) => Some(user),
-            Self::Agent | Self::AgentOverridingModes => None,
+            Self::Agent | Self::AgentOverridingModes | Self::RootOfCopy => None,
         }
     }
 }
 
-impl SandboxSpec {
-    /// The spec for people, as labelled lines.
-    pub fn explain(&self) -> Vec<(&'static str, String)> {
-        let grant = &self.grant;
-        let user = match (self.identity, &grant.user) {
-            (Identity::User(_), Some(name)) => name.clone(),
-            (Identity::User(user), None) => format!("uid {}", user.uid),
-            (Identity::Agent, _) => "the agent's, without capabilities".into(),
-            (Identity::AgentOverridingModes, _) => "the agent's, able to write any file".into(),
-        };
-        let config_dir = self.view.config_dir.as_ref().map(|dir| dir.display().to_string());
-        let limit = |limit: &Limit| {
-            let (key, _, value) = grant.limits.describe(*limit);
-            Some(format!("{key} {}", value?.trim_matches('"')))
-        };
-        let either = |flag: bool, yes: &str, no: &str| String::from(if flag { yes } else { no });
-
-        let mut lines = grant.capabilities().map(|capability| capability.explain()).concat();
-        lines.extend([
-            ("user", user),
-            ("config dir", config_dir.unwrap_or("a fresh one for each run".into())),
-            ("signal credentials", either(grant.signal_credentials, "shown", "withheld")),
-            ("if withdrawn", either(self.on_withdraw == OnWithdraw::Cancel, "cancel", "finish")),
-            ("limits", listed(Limit::ON_A_RUN.iter().filter_map(limit), "none")),
-        ]);
-        lines.extend(grant.reboot.then(|| ("reboots", "yes".into())));
-        lines.extend(self.missing_walls.iter().map(|wall| ("missing wall", wall.clone())));
-        lines
+impl SpecRefusal {
+    pub fn no_copy(cause: &str) -> Self {
+        Self {
+            cause: format!("this machine cannot give it a private copy: {cause}"),
+            fix: "run the agent as root, outside a container, on Linux 5.19 or later with ext4, \
+                  XFS or Btrfs; or use exec = \"confined\" or \"host\" without `changes`"
+                .into(),
+        }
     }
 }
 

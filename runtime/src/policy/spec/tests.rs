@@ -13,12 +13,17 @@ fn server() -> Machine {
         groups: String::new(),
         mapped_uids: Vec::from_iter(Some(0..1 << 32)),
         landlock_abi: 6,
-        can_mount: || true,
+        try_view: |_, _| Ok(()),
+        has_cgroup: false,
     }
 }
 
 fn desk() -> Machine {
-    Machine { is_root: false, can_mount: || false, ..server() }
+    Machine { is_root: false, ..server() }
+}
+
+fn container() -> Machine {
+    Machine { try_view: |_, _| Err("no mounts".into()), ..server() }
 }
 
 fn try_spec(group: &str, table: &str, machine: &Machine) -> Result<SandboxSpec, SpecRefusal> {
@@ -69,7 +74,7 @@ fn exec_decides_the_directories_the_limits_and_what_a_withdrawal_does() {
             OnWithdraw::Cancel,
         ),
     ] {
-        let spec = try_spec("a", table, &server()).unwrap();
+        let spec = try_spec("a", table, &container()).unwrap();
         assert_eq!(spec.view.config_dir, config_dir.map(PathBuf::from), "{table}");
         assert_eq!(spec.view.outputs_dir, outputs_dir.map(PathBuf::from), "{table}");
         assert_eq!(spec.grant.limits.timeout.is_some(), is_limited, "{table}");
@@ -102,7 +107,7 @@ fn a_wall_that_the_machine_lacks_is_named() {
         (confined, server(), &[][..]),
         ("", desk(), &[]),
         ("", Machine { landlock_abi: 0, ..server() }, &["no Landlock"]),
-        (confined, Machine { can_mount: || false, ..server() }, &["mode and times"]),
+        (confined, container(), &["mode and times"]),
         (confined, Machine { landlock_abi: 5, ..server() }, &[]),
         (
             confined,
@@ -150,5 +155,96 @@ fn a_variable_moves_a_location_only_if_the_hook_may_see_it() {
         let spec = spec(&group, Some(&rules), &Provider::Template, &manifest, &machine).unwrap();
         assert_eq!(spec.environment.inherited, inherited);
         assert!(spec.environment.locations.values().eq(locations.map(Path::new)), "{spec:?}");
+    }
+}
+
+#[test]
+fn exec_and_changes_decide_the_view() {
+    use Changes::{Commit, Direct, Discard};
+    for (table, changes, on_a_server, in_a_container) in [
+        ("", Direct, ViewKind::Machine, Some(ViewKind::Machine)),
+        ("exec = 'host'", Direct, ViewKind::Machine, Some(ViewKind::Machine)),
+        ("exec = 'confined'", Direct, ViewKind::Private, Some(ViewKind::Machine)),
+        (
+            "exec = 'confined'\nread = ['/proc/1']",
+            Direct,
+            ViewKind::Machine,
+            Some(ViewKind::Machine),
+        ),
+        ("exec = 'confined'\nread = ['/']", Direct, ViewKind::Machine, Some(ViewKind::Machine)),
+        ("exec = 'confined'\nwrite = ['/']", Direct, ViewKind::Machine, Some(ViewKind::Machine)),
+        ("exec = 'isolated'\nread = ['/']", Commit, ViewKind::RootCopy, None),
+        ("changes = 'commit'", Commit, ViewKind::Copy, None),
+        ("exec = 'confined'\nchanges = 'discard'", Discard, ViewKind::Copy, None),
+        ("exec = 'isolated'", Commit, ViewKind::RootCopy, None),
+        ("exec = 'isolated'\nchanges = 'discard'", Discard, ViewKind::RootCopy, None),
+    ] {
+        let spec = try_spec("a", table, &server()).unwrap();
+        assert_eq!((spec.grant.changes, spec.view.kind), (changes, on_a_server), "{table}");
+        assert_eq!(spec.identity == Identity::RootOfCopy, on_a_server == ViewKind::RootCopy);
+        assert_eq!(spec.view.hidden.is_empty(), on_a_server == ViewKind::Machine, "{table}");
+        for (machine, cause) in [(container(), "no mounts"), (desk(), "not root")] {
+            match try_spec("a", table, &machine) {
+                Ok(spec) => assert_eq!(Some(spec.view.kind), in_a_container, "{table}"),
+                Err(refusal) => assert!(in_a_container.is_none() && refusal.cause.contains(cause)),
+            }
+        }
+    }
+}
+
+#[test]
+fn keys_that_contradict_each_other_are_refused() {
+    for (table, fix) in [
+        ("exec = 'host'\nchanges = 'commit'", "remove `changes`"),
+        ("exec = 'host'\ncpu = '50%'", "`cpu`"),
+        ("exec = 'isolated'\nchanges = 'direct'", "always has a private copy"),
+        ("exec = 'isolated'\nuser = 'web'", "remove `user`"),
+        ("exec = 'isolated'\nchanges = 'discard'\nprivileged_files = true", "`privileged_files`"),
+        ("exec = 'confined'\ntcp = ['127.0.0.1:80']", "`tcp` needs"),
+    ] {
+        let loaded = crate::policy::Policy::parse(&format!("[hook.a]\n{table}"), Path::new("p"));
+        assert!(loaded.unwrap().mistakes().any(|mistake| mistake.contains(fix)), "{table}");
+        assert!(try_spec("a", table, &server()).unwrap_err().fix.contains(fix), "{table}");
+    }
+    for path in ["/sys/kernel", "/proc/sys", "/dev/vda"] {
+        let refusal = try_spec("a", &format!("exec = 'isolated'\nwrite = ['{path}']"), &server());
+        assert!(refusal.unwrap_err().cause.contains("has its own"), "{path}");
+    }
+}
+
+#[test]
+fn a_cgroup_limits_what_is_sandboxed_where_one_is_delegated() {
+    use LimitedBy::{Cgroup, Polling};
+    for (table, has_cgroup, limited_by, lacks_a_wall) in [
+        ("exec = 'isolated'", true, Cgroup, false),
+        ("exec = 'confined'\ncpu = '50%'", true, Cgroup, false),
+        ("cpu = '50%'", true, Cgroup, false),
+        ("exec = 'host'\nmemory = '1GiB'", true, Polling, false),
+        ("exec = 'isolated'", false, Polling, false),
+        ("exec = 'isolated'\ncpu = '50%'", false, Polling, true),
+    ] {
+        let spec = try_spec("a", table, &Machine { has_cgroup, ..server() }).unwrap();
+        assert_eq!((spec.limited_by, !spec.missing_walls.is_empty()), (limited_by, lacks_a_wall));
+    }
+    for cpu in ["50", "'50'", "'0%'", "'half'", "'-1%'"] {
+        assert!(toml::from_str::<Rules>(&format!("cpu = {cpu}")).is_err(), "{cpu}");
+    }
+}
+
+#[test]
+fn what_a_copy_may_commit_decides_whether_it_is_root() {
+    for (table, because) in [
+        ("write = ['/srv/www']", None),
+        ("write = ['/etc', '/usr', '/var']", Some("root with a preview and rollback")),
+        ("write = ['/']", Some("root with a preview and rollback")),
+        ("write = ['/etc/cron.d']", Some("root acts on")),
+        ("write = ['/srv/www']\nprivileged_files = true", Some("setuid")),
+        ("write = ['/usr']\nchanges = 'discard'", None),
+        ("write = ['/etc']\nchanges = 'discard'", Some("credentials")),
+    ] {
+        let spec = try_spec("a", &format!("exec = 'isolated'\n{table}"), &server()).unwrap();
+        let found = spec.grant.amounts_to_root(&server().paths);
+        assert_eq!(found.is_some(), because.is_some(), "{table}: {found:?}");
+        assert!(found.unwrap_or_default().contains(because.unwrap_or_default()), "{table}");
     }
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use heatshield_hook::process::Command;
-use heatshield_hook::{Deployment, Outputs, Result, Value, bail, files};
+use heatshield_hook::{Deployment, Outputs, Result, Value, bail, files, services};
 
 heatshield_hook::hook!(apply, prune);
 
@@ -44,6 +44,8 @@ fn step(deployment: &Deployment, words: &[&str]) -> Result<Value> {
         }
         #[cfg(target_family = "wasm")]
         ["http", url, ref body @ ..] => return Ok(http::send(url, body.first().copied())?.into()),
+        ["is-active", unit] => return Ok(services::is_active(unit)?.into()),
+        ["restart", unit] => services::control(services::Action::Restart, unit)?,
         ["write", path, text] => fs::write(path, text)?,
         ["write-private", path, text] => files::write(path, text, 0o600)?,
         ["truncate", path] => drop(File::options().write(true).truncate(true).open(path)?),

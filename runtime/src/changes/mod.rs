@@ -1,0 +1,37 @@
+//! What a run changed in its private copy, and how that becomes real: all of it, or none.
+//!
+//! ```text
+//! upper layers ─▶ scan ─▶ check ─▶ stage ─▶ store the batch ─▶ swap by rename ─▶ store the result
+//!                 └───────────── at each checkpoint, and at the end ──────────┘      (the commit)
+//! ```
+//!
+//! Until the result is stored, a failure or a crash swaps everything back. After that only `undo`
+//! does. Start reading at [`Transaction`].
+
+mod batch;
+mod check;
+mod content;
+mod diff;
+mod dir;
+mod displaced;
+mod history;
+mod layout;
+mod ledger;
+mod locks;
+mod node;
+mod places;
+mod record;
+mod scan;
+mod stage;
+mod transaction;
+mod undo;
+mod units;
+
+pub use check::{Objections, Reason};
+pub use diff::diff;
+pub use displaced::Displaced;
+pub use layout::{IdMap, Layer, Layout};
+pub use ledger::{Recovered, is_unsettled, kept, recover};
+pub use transaction::Transaction;
+pub use undo::{LaterChanges, Undone, undo};
+pub use units::systemctl;

@@ -1,0 +1,102 @@
+//! Makes a sandbox. Its slow parts go on side by side: the kernel makes namespaces while the view is
+//! mounted, and init moves into the view while the worker loads its hook.
+
+use anyhow::Result;
+
+use super::cgroup::Cgroup;
+use super::directories::Directories;
+use super::host::HostPrograms;
+use super::init::{Init, Namespaces};
+use super::network::Network;
+use super::scratch::ScratchDir;
+use super::view::{Plan, View};
+use super::{Programs, Sandbox, Workers};
+use crate::model::Exec;
+use crate::paths::Paths;
+use crate::policy::{LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
+
+/// Whether a run's programs get processes and a network of their own.
+pub(super) fn needs_namespaces(spec: &SandboxSpec) -> bool {
+    spec.view.kind != ViewKind::Machine && spec.grant.exec != Exec::None
+}
+
+/// A failure to make a view, in the words that `doctor` has for it.
+fn without_view(spec: &SandboxSpec, error: anyhow::Error) -> anyhow::Error {
+    match spec.view.kind {
+        ViewKind::Copy | ViewKind::RootCopy => SpecRefusal::no_copy(&format!("{error:#}")).into(),
+        ViewKind::Machine | ViewKind::Private => error.context("failed to make its private view"),
+    }
+}
+
+impl Sandbox {
+    pub fn create(spec: SandboxSpec, paths: &Paths, workers: &mut Workers) -> Result<Self> {
+        let namespaces = needs_namespaces(&spec).then(|| workers.take_namespaces());
+        let view = Self::create_view(&spec, paths)?;
+        let directories = match &view {
+            Some(view) => Directories::in_view(&spec, view)?,
+            None => Directories::create(&spec, paths)?,
+        };
+        let programs = match spec.grant.exec {
+            Exec::Host => Programs::Host(HostPrograms::new().into()),
+            Exec::Confined | Exec::Isolated | Exec::None => Programs::Confined(None),
+        };
+        let (worker, paths) = (workers.take(&spec)?, paths.clone());
+        let (network, paused, cgroups) = Default::default();
+        let mut sandbox =
+            Self { spec, paths, programs, worker, network, paused, cgroups, directories, view };
+        if let Some(namespaces) = namespaces {
+            sandbox
+                .move_into_view(namespaces)
+                .map_err(|error| without_view(&sandbox.spec, error))?;
+        }
+        Ok(sandbox)
+    }
+
+    fn create_view(spec: &SandboxSpec, paths: &Paths) -> Result<Option<View>> {
+        if spec.view.kind == ViewKind::Machine {
+            return Ok(None);
+        }
+        Directories::create_direct_grants(spec)?;
+        let dir = ScratchDir::create(paths, None)?;
+        let view = Plan::of_run(spec).and_then(|plan| View::create(&plan, Some(dir)));
+        view.map(Some).map_err(|error| without_view(spec, error))
+    }
+
+    fn move_into_view(&mut self, namespaces: Namespaces) -> Result<()> {
+        let Some(view) = &self.view else { return Ok(()) };
+        let ((process, network), grant) = (namespaces.finish()?, &self.spec.grant);
+        let init = Init::in_view(process, view.entry(), self.wall(), &grant.limits)?;
+        self.programs = Programs::Confined(Some(init));
+        if grant.exec == Exec::Isolated {
+            self.network = Some(Network::open(network, grant)?);
+        }
+        Ok(())
+    }
+
+    /// Finishes what [`create`](Self::create) began, which goes on while the worker loads its hook.
+    /// No guest code may run before this succeeds.
+    pub fn await_ready(&mut self) -> Result<()> {
+        if self.spec.limited_by == LimitedBy::Cgroup && self.enter_cgroups().is_err() {
+            self.spec.limited_by = LimitedBy::Polling;
+        }
+        match &mut self.programs {
+            Programs::Confined(Some(init)) if self.view.is_some() => {
+                init.await_ready().map_err(|error| without_view(&self.spec, error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn enter_cgroups(&mut self) -> Result<()> {
+        let (grant, wall) = (&self.spec.grant, self.wall());
+        if let Some(cpu) = grant.cpu {
+            self.cgroups.worker.insert(Cgroup::for_worker(cpu)?).add(self.worker.pid)?;
+        }
+        if let (Programs::Confined(init), true) = (&mut self.programs, grant.exec != Exec::None) {
+            let running = init.take().map_or_else(|| Init::start(wall, &grant.limits), Ok)?;
+            let pid = init.insert(running).pid();
+            self.cgroups.programs.insert(Cgroup::for_programs(grant)?).add(pid)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! Directories that last as long as one run, and their removal, whatever the run left in them.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cap_std::fs::Dir;
+use rustix::process::{Pid, getpid};
+
+use crate::confine::tree;
+use crate::files;
+use crate::paths::Paths;
+use crate::policy::User;
+
+/// Each level that a removal descends takes descriptors and stack.
+const DESCENT_LIMIT: u32 = 32;
+
+/// Dropping it removes it.
+pub struct ScratchDir(PathBuf);
+
+impl ScratchDir {
+    /// A private directory that `user` can reach by its path.
+    pub fn create(paths: &Paths, user: Option<User>) -> Result<Self> {
+        let mut parent = paths.state("work");
+        files::create_dir(&parent, 0o711)?;
+        let open_to_all =
+            |dir: &Path| dir.metadata().is_ok_and(|found| found.permissions().mode() & 0o001 != 0);
+        if user.is_some() && !parent.ancestors().all(open_to_all) {
+            // The user could not get through a root that is private, as those of `mktemp -d` are.
+            parent = std::env::temp_dir();
+        }
+        let started = tree::start_time(getpid()).unwrap_or_default();
+        let prefix = format!("heatshield-{}-{started}-", std::process::id());
+        let mut builder = tempfile::Builder::new();
+        let made =
+            builder.prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
+        Ok(Self(made.with_context(|| format!("failed to write in {}", parent.display()))?.keep()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for ScratchDir {
+    fn drop(&mut self) {
+        let _ = remove(&self.0);
+    }
+}
+
+/// Removes the directories of passes that were killed.
+pub fn remove_abandoned(paths: &Paths) {
+    for dir in files::list(&paths.state("work")).unwrap_or_default() {
+        let name = dir.file_name().unwrap_or_default().to_string_lossy();
+        let mut numbers = name.split('-').skip(1).map(|number| number.parse::<u64>().ok());
+        let Some(pid) = numbers.next().flatten().and_then(|pid| Pid::from_raw(pid as i32)) else {
+            continue;
+        };
+        // After a reboot, another process may have that pid. Earlier releases named no start time.
+        let named = numbers.next().flatten();
+        if tree::start_time(pid).is_none_or(|started| named.is_some_and(|named| named != started)) {
+            let _ = remove(&dir);
+        }
+    }
+}
+
+/// Between two polls a run can nest directories deeper than `fs::remove_dir_all` can follow. So
+/// what lies too deep is moved to the top, and removed from there in a later round.
+fn remove(path: &Path) -> io::Result<()> {
+    let top = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
+    while empty(&top, &top, 0)? > 0 {}
+    fs::remove_dir(path)
+}
+
+/// Returns how many directories it moved to `top`.
+fn empty(dir: &Dir, top: &Dir, depth: u32) -> io::Result<usize> {
+    let mut moved = 0;
+    for entry in dir.entries()? {
+        let entry = entry?;
+        if !entry.file_type()?.is_dir() {
+            entry.remove_file()?;
+        } else if depth == DESCENT_LIMIT {
+            dir.rename(entry.file_name(), top, uuid::Uuid::new_v4().to_string())?;
+            moved += 1;
+        } else {
+            moved += empty(&entry.open_dir()?, top, depth + 1)?;
+            entry.remove_dir()?;
+        }
+    }
+    Ok(moved)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_of_any_depth_is_removed_and_no_link_is_followed() {
+        let root = tempfile::tempdir().unwrap();
+        let paths = Paths::new(Some(root.path().into()), None).unwrap();
+        let scratch = ScratchDir::create(&paths, None).unwrap();
+        fs::write(root.path().join("kept"), "").unwrap();
+        std::os::unix::fs::symlink(root.path(), scratch.path().join("link")).unwrap();
+        let mut dir = Dir::open_ambient_dir(scratch.path(), cap_std::ambient_authority()).unwrap();
+        for _ in 0..5000 {
+            dir.create_dir("d").unwrap();
+            dir = dir.open_dir("d").unwrap();
+        }
+        drop(scratch);
+        assert_eq!(files::list(&paths.state("work")).unwrap().len(), 0);
+        assert!(root.path().join("kept").exists());
+    }
+}

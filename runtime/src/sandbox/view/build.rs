@@ -1,0 +1,87 @@
+//! Builds the view that a plan describes.
+//!
+//! It runs in a thread with mounts of its own. That thread's working directory is the scaffold, a
+//! small file system in memory that holds the seeds and the mount points of the lower layers.
+
+use std::fs;
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::{chown, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Parts;
+use super::places::{self, Prepared};
+use super::plan::Plan;
+use super::seed::Seed;
+use super::stack::{DISK, Mount, Mounter, ROOT, SCAFFOLD};
+use crate::changes::Layer;
+use crate::confine::mounts::{self, Access};
+use crate::confine::path_of;
+use crate::files;
+use crate::sandbox::scratch::ScratchDir;
+
+pub struct Built {
+    pub parts: Parts,
+    pub layers: Vec<Layer>,
+    pub stand_ins: Vec<PathBuf>,
+    /// The machine's file systems that the view lacks.
+    pub left_out: Vec<PathBuf>,
+}
+
+pub fn build(plan: &Plan, dir: Option<ScratchDir>, users: Option<BorrowedFd<'_>>) -> Result<Built> {
+    mounts::unshare_mounts().context("failed to make a mount namespace")?;
+    rustix::process::umask(0o022.into());
+    mounts::mount(c"tmpfs", Path::new(SCAFFOLD), 0, "mode=755")
+        .context("failed to mount a tmpfs")?;
+    std::env::set_current_dir(SCAFFOLD)?;
+    // Mount options name the layers through this link, so any path will do for the directory.
+    match &dir {
+        Some(dir) => symlink(dir.path().canonicalize()?, DISK)?,
+        None => fs::create_dir(DISK)?,
+    }
+
+    let Prepared { mounts, stand_ins, mut left_out, services } = places::prepare(plan)?;
+
+    // A lower layer must not change once it is mounted, so this comes after all the seeding.
+    let (mut mounter, mut failed) = (Mounter::new(plan, users)?, Vec::new());
+    for (path, mount) in &mounts {
+        if failed.iter().any(|missing| path.starts_with(missing)) {
+            continue;
+        }
+        let mounted = match (mounter.mount(path, mount), mount) {
+            (Err(_), Mount::Overlay(_)) if !plan.needs(path) => {
+                failed.push(path.clone());
+                continue;
+            }
+            // The seed alone has the mount points of the grants, and the links that lead to them.
+            (Err(_), Mount::Overlay(seed)) if plan.can_do_without(path) => {
+                left_out.push(path.clone());
+                mounter.mount(path, &Mount::Own(seed.dir.clone(), Access::ReadOnly))
+            }
+            (mounted, _) => mounted,
+        };
+        mounted.with_context(|| format!("failed to mount {}", path.display()))?;
+    }
+    left_out.extend(failed);
+    let root = mounts::open_exactly(Path::new(ROOT))?;
+    for dir in &plan.made {
+        let made = Path::new(ROOT).join(dir.strip_prefix("/")?);
+        files::create_dir(&made, 0o700)?;
+        chown(made, plan.user.map(|user| user.uid), plan.user.map(|user| user.gid))?;
+    }
+
+    let scaffold = mounts::open_exactly(Path::new("."))?;
+    let namespace = fs::File::open("/proc/thread-self/ns/mnt")?.into();
+    let parts = Parts { root, overlays: mounter.overlays, services, scaffold, namespace, dir };
+    let layer = |seed: Seed| {
+        let upper = parts.dir.as_ref()?.path().join(&seed.dir).join("upper");
+        Some(Layer {
+            covers: seed.covers,
+            upper,
+            seed: Some(path_of(&parts.scaffold).join(seed.dir)),
+        })
+    };
+    let layers = mounter.layers.into_iter().filter_map(layer).collect();
+    Ok(Built { parts, layers, stand_ins, left_out })
+}

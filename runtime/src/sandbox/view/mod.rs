@@ -1,0 +1,194 @@
+//! A run's private view of the machine, and the private copy, which is a view that takes writes.
+//!
+//! Each file system, and each granted directory of a copy, is a stack of layers:
+//!
+//! ```text
+//! upper    what the run wrote; on disk, and only in a copy
+//! seed     masks, stand-ins, mount points and copies of granted files; in memory
+//! filter   an overlay that reads the machine as `nobody` does; not under a grant, nor under
+//!          the system trees of a view that is no copy
+//! machine  read-only, and idmapped for root of a copy
+//! ```
+//!
+//! Nothing is walked, so making a view costs the same on any machine. [`plan`] decides what shows
+//! where, [`places`] fills the seeds, [`stack`] mounts the layers, and the run's init process moves in.
+
+mod build;
+mod own_dirs;
+mod places;
+mod plan;
+mod seed;
+mod stack;
+mod stand_ins;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::SystemTime;
+use std::{fs, mem};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use serde::{Deserialize, Serialize};
+
+pub use plan::{Plan, TEMPORARY};
+
+use crate::changes::{IdMap, Layout};
+use crate::confine::mounts::{self, Access, PLAIN_FILES, READ_ONLY};
+use crate::confine::{self, namespaces, path_of};
+use crate::policy::ViewKind;
+use crate::sandbox::scratch::ScratchDir;
+
+/// The ids of root's copy. They lie above those that `useradd` and systemd give to containers, and
+/// below 2³¹, which some programs take for negative.
+pub const COPY_IDS: IdMap = IdMap { base: 0x7000_0000, count: 65_536 };
+
+/// Views that are being taken down.
+static REMOVALS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+
+/// Dropping it removes its mounts and directories in the background. See [`await_removals`].
+pub struct View {
+    layout: Option<Layout>,
+    entry: Entry,
+    /// `None` only while it is dropped.
+    parts: Option<Parts>,
+}
+
+/// The fields are dropped in order, so nothing is mounted when the directory is removed.
+struct Parts {
+    root: OwnedFd,
+    /// Each filter comes after the overlay that reads through it.
+    overlays: Vec<(OwnedFd, Access)>,
+    services: Option<UnixListener>,
+    /// The file system of the seeds, which the layout names by this descriptor.
+    scaffold: OwnedFd,
+    namespace: OwnedFd,
+    /// Holds the upper layers and the scratch directories.
+    dir: Option<ScratchDir>,
+}
+
+/// The ways by which root's other processes reach a view, while the pass holds it.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Entry {
+    pub root: PathBuf,
+    pub user_namespace: Option<PathBuf>,
+    mount_namespace: PathBuf,
+}
+
+impl View {
+    /// `dir` is an empty directory on disk. Without one, as for a trial, all is in memory.
+    pub fn create(plan: &Plan, dir: Option<ScratchDir>) -> Result<Self> {
+        let began = SystemTime::now();
+        let user_namespace = (plan.kind == ViewKind::RootCopy).then(user_namespace).transpose()?;
+        // The thread's mounts, umask and groups go with it.
+        let build = || build::build(plan, dir, user_namespace.map(AsFd::as_fd));
+        let built = thread::scope(|scope| scope.spawn(build).join());
+        let built = built.map_err(|_| anyhow!("making its mounts crashed"))??;
+
+        let entry = Entry {
+            root: path_of(&built.parts.root),
+            user_namespace: user_namespace.map(path_of),
+            mount_namespace: path_of(&built.parts.namespace),
+        };
+        let layout = plan.is_copy().then(|| Layout {
+            layers: built.layers,
+            ids: plan.ids(),
+            write: plan.write.clone(),
+            hidden: [plan.hidden.clone(), built.left_out].concat(),
+            stand_ins: built.stand_ins,
+            scratch: plan.scratch.clone(),
+            began,
+        });
+        Ok(Self { layout, entry, parts: Some(built.parts) })
+    }
+
+    /// `None` unless this is a copy.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.layout.as_ref()
+    }
+
+    pub(super) fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    fn parts(&self) -> &Parts {
+        self.parts.as_ref().expect("a view has its parts until it is dropped")
+    }
+
+    /// Opens a path as the run sees it.
+    pub(super) fn open(&self, path: &Path) -> io::Result<OwnedFd> {
+        confine::open_in_root(&self.parts().root, path)
+    }
+
+    pub(super) fn metadata(&self, path: &Path) -> io::Result<fs::Metadata> {
+        fs::File::from(self.open(path)?).metadata()
+    }
+
+    /// Where all that the run writes is kept, but for direct writes to its grants.
+    pub(super) fn dir(&self) -> Option<&Path> {
+        self.parts().dir.as_ref().map(ScratchDir::path)
+    }
+
+    pub(super) fn service_listener(&self) -> Option<&UnixListener> {
+        self.parts().services.as_ref()
+    }
+
+    /// Shows the machine's files as they are now, but for those that the run holds open or wrote.
+    pub(super) fn refresh(&self) -> Result<()> {
+        let remount =
+            |(overlay, access): &(OwnedFd, Access)| mounts::remount(overlay.as_fd(), *access);
+        self.parts().overlays.iter().try_for_each(remount).context("failed to refresh the copy")
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        // Unmounting waits for the kernel, and Heat's answer should not wait for that.
+        let parts = self.parts.take();
+        let removal = thread::Builder::new().spawn(move || drop(parts));
+        if let Ok(mut removals) = REMOVALS.lock() {
+            removals.retain(|one| !one.is_finished());
+            removals.extend(removal);
+        }
+    }
+}
+
+/// Returns when all dropped views are gone. A process calls this before it exits.
+pub fn await_removals() {
+    let removals = REMOVALS.lock().map(|mut all| mem::take(&mut *all)).unwrap_or_default();
+    removals.into_iter().for_each(|removal| _ = removal.join());
+}
+
+/// A namespace holds nothing but its map of ids, so all the runs of a pass use one.
+fn user_namespace() -> Result<&'static OwnedFd> {
+    static MADE: OnceLock<OwnedFd> = OnceLock::new();
+    if let Some(made) = MADE.get() {
+        return Ok(made);
+    }
+    let made = namespaces::new_user_namespace(COPY_IDS.base, COPY_IDS.count);
+    let made = made.context("failed to make a user namespace")?;
+    Ok(MADE.get_or_init(|| made))
+}
+
+impl Entry {
+    /// Makes the view this process's root. It must be the first of its process namespace, and must
+    /// hold no directory of the machine open, since its programs could start in one through /proc.
+    pub(super) fn move_in(&self) -> Result<()> {
+        let (root, namespace) =
+            (fs::File::open(&self.root)?, fs::File::open(&self.mount_namespace)?);
+        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
+        rustix::process::fchdir(root)?;
+        namespaces::unshare_host_name()?;
+        // Root of a copy must see the processes of its other users.
+        let processes = if self.user_namespace.is_some() { "" } else { "hidepid=2" };
+        let flags = PLAIN_FILES | libc::MS_NOEXEC;
+        mounts::mount(c"proc", Path::new("proc"), flags, processes)
+            .context("failed to mount /proc")?;
+        mounts::mount(c"sysfs", Path::new("sys"), flags | READ_ONLY, "")
+            .context("failed to mount /sys")?;
+        mounts::pivot_to_working_dir().context("failed to change the root")
+    }
+}

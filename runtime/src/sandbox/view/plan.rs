@@ -1,0 +1,316 @@
+//! What a view shows at which path.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{COPY_IDS, stand_ins};
+use crate::changes::IdMap;
+use crate::model::Exec;
+use crate::policy::{SandboxSpec, User, ViewKind};
+
+/// Anyone may write in these, and each run has its own.
+pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// Where `systemctl` and `service` find the pass.
+pub const CONTROL_DIR: &str = "/run/heatshield";
+/// Where a commit keeps originals, at the top of each file system.
+const ORIGINALS: &str = ".heatshield-changes";
+/// Without these a view would be no system, so it is an error if one cannot be shown.
+const ESSENTIAL: [&str; 4] = ["/", "/etc", "/usr", "/var"];
+/// Confined programs without a view read these with their own permissions, so a view lets them too.
+const SYSTEM_TREES: [&str; 8] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ssl/certs"];
+/// File systems that hold no files, or that may hang when they are asked. A view leaves them out
+/// unless a grant names them.
+#[rustfmt::skip]
+const LEFT_OUT: &[&str] = &[
+    "9p", "afs", "autofs", "binfmt_misc", "bpf", "ceph", "cgroup", "cgroup2", "cifs", "debugfs",
+    "devpts", "devtmpfs", "fuse", "hugetlbfs", "lustre", "mqueue", "nfs", "nfs4", "nfsd", "nsfs",
+    "proc", "rpc_pipefs", "smb3", "sysfs", "tracefs",
+];
+/// The kernel follows no more links in one path.
+const LINK_LIMIT: usize = 40;
+
+#[derive(Clone, Debug)]
+pub enum Shown {
+    /// One of the machine's file systems, or a file that is mounted by itself.
+    Mounted,
+    LeftOut,
+    /// A directory that the run reads with its own permissions, though no grant names it.
+    System,
+    /// A granted directory or file, which may not exist.
+    Granted {
+        writable: bool,
+    },
+    /// A link on the way to a grant.
+    Link,
+    Hidden,
+    /// A directory that shows nothing of the machine's.
+    Empty,
+    /// Like `Empty`, unless it is inside a grant.
+    EmptyUnlessGranted,
+    /// A place for a file system that the kernel makes.
+    Kernel,
+    Devices,
+    Temporary,
+    /// The config dir, which also serves as the outputs dir.
+    Config,
+    Control,
+    /// A file with made-up content, in place of one that cannot be read.
+    StandIn(stand_ins::Content),
+    /// A program that asks the pass instead.
+    ServiceTool,
+}
+
+pub struct Plan {
+    pub kind: ViewKind,
+    /// The run's user, unless it is root.
+    pub(super) user: Option<User>,
+    /// Each path leads through no link, and comes before those inside it.
+    pub(super) places: BTreeMap<PathBuf, Shown>,
+    pub(super) mount_points: BTreeSet<PathBuf>,
+    pub(super) write: Vec<PathBuf>,
+    pub(super) hidden: Vec<PathBuf>,
+    pub(super) scratch: Vec<PathBuf>,
+    /// Directories that the run is to find in its copy, even if the machine lacks them.
+    pub(super) made: Vec<PathBuf>,
+}
+
+impl Plan {
+    /// The system alone, with nothing granted and nowhere to write.
+    pub fn of_system(kind: ViewKind) -> Result<Self> {
+        let mut places = machines_mounts().context("failed to list the machine's mounts")?;
+        let mount_points = places.keys().cloned().collect();
+        for dir in ESSENTIAL {
+            places.entry(dir.into()).and_modify(|shown| *shown = Shown::Mounted);
+        }
+        if kind == ViewKind::Private {
+            place_system_trees(&mut places);
+        }
+        places.insert("/".into(), Shown::Mounted);
+        places.extend(["/proc", "/sys"].map(|dir| (dir.into(), Shown::Kernel)));
+        places.extend(["/run", "/tmp"].map(|dir| (dir.into(), Shown::Empty)));
+        places.insert("/dev".into(), Shown::Devices);
+        let [write, hidden, scratch, made] = Default::default();
+        Ok(Self { kind, user: None, places, mount_points, write, hidden, scratch, made })
+    }
+
+    /// A later entry for a path replaces an earlier one, so grants come after all that they open.
+    pub fn of_run(spec: &SandboxSpec) -> Result<Self> {
+        let mut plan = Self { user: spec.identity.user(), ..Self::of_system(spec.view.kind)? };
+        let mounted =
+            plan.places.iter().filter(|(_, shown)| matches!(shown, Shown::Mounted | Shown::System));
+        // Only a grant of the whole file system could show them, since they are root's alone.
+        let is_granted = |top: &&PathBuf| {
+            spec.grant
+                .files
+                .read
+                .iter()
+                .chain(&spec.grant.files.write)
+                .any(|one| top.starts_with(one))
+        };
+        let originals = Vec::from_iter(
+            mounted.map(|(top, _)| top).filter(is_granted).map(|top| top.join(ORIGINALS)),
+        );
+        plan.places.extend(originals.into_iter().map(|dir| (dir, Shown::Hidden)));
+        for path in &spec.view.hidden {
+            let hidden = resolve(path, &mut Vec::new());
+            plan.places.insert(hidden.clone(), Shown::Hidden);
+            plan.hidden.push(hidden);
+        }
+        plan.hidden.extend(["/dev", "/proc", "/sys"].map(PathBuf::from));
+        plan.scratch.push("/run".into());
+        for dir in TEMPORARY {
+            let dir = plan.place(Path::new(dir), Shown::Temporary);
+            plan.scratch.push(dir);
+        }
+        if spec.grant.exec == Exec::Isolated {
+            plan.places.extend(stand_ins::of_roots_copy());
+        }
+        let committable = plan.committable(spec);
+        plan.place_reads(spec, &committable);
+        for dir in spec.view.config_dir.iter().chain(&spec.view.outputs_dir) {
+            let dir = plan.place(dir, Shown::Config);
+            plan.scratch.push(dir);
+        }
+        plan.place_writes(spec, &committable);
+        Ok(plan)
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.kind != ViewKind::Private
+    }
+
+    pub(super) fn ids(&self) -> IdMap {
+        if self.kind == ViewKind::RootCopy { COPY_IDS } else { IdMap { base: 0, ..COPY_IDS } }
+    }
+
+    /// Whether the run needs this place, or something inside it.
+    pub(super) fn needs(&self, path: &Path) -> bool {
+        let mut inside =
+            self.places.range(path.to_owned()..).take_while(|(one, _)| one.starts_with(path));
+        is_essential(path)
+            || inside.any(|(_, shown)| match shown {
+                Shown::Granted { .. } | Shown::Config => true,
+                Shown::Link => !self.is_copy(),
+                _ => false,
+            })
+    }
+
+    /// Whether the grants inside this file system work without the rest of it. They do unless the
+    /// view is a copy, since they are then only bound to their places.
+    pub(super) fn can_do_without(&self, path: &Path) -> bool {
+        !self.is_copy() && !is_essential(path)
+    }
+
+    /// Where an earlier run could have committed a link. These are resolved, since two grants may
+    /// spell one place differently.
+    fn committable(&self, spec: &SandboxSpec) -> Vec<PathBuf> {
+        let granted = spec.grant.files.write.iter().filter(|_| self.is_copy());
+        granted.map(|path| self.resolve_write(path, &mut Vec::new())).collect()
+    }
+
+    /// An earlier run may have committed a link at this very path, so a copy's grant is of the link
+    /// and not of what it leads to.
+    fn resolve_write(&self, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+        match path.parent().zip(path.file_name()).filter(|_| self.is_copy()) {
+            Some((parent, name)) => resolve(parent, links).join(name),
+            None => resolve(path, links),
+        }
+    }
+
+    fn place_reads(&mut self, spec: &SandboxSpec, committable: &[PathBuf]) {
+        let files = &spec.grant.files;
+        for path in files.read.iter().chain(&spec.view.native_hook) {
+            let mut links = Vec::new();
+            let place = resolve(path, &mut links);
+            if !files.write.contains(path) && !may_be_planted(&links, committable) {
+                self.place_links(links);
+                self.places.insert(place, Shown::Granted { writable: false });
+            }
+        }
+    }
+
+    fn place_writes(&mut self, spec: &SandboxSpec, committable: &[PathBuf]) {
+        for path in &spec.grant.files.write {
+            let mut links = Vec::new();
+            let place = self.resolve_write(path, &mut links);
+            if may_be_planted(&links, committable) {
+                continue;
+            }
+            self.place_links(links);
+            self.places.insert(place.clone(), Shown::Granted { writable: true });
+            // A script may be about to make a file there, or run a `mkdir` that must not fail.
+            if self.kind == ViewKind::Copy && place.symlink_metadata().is_err() {
+                self.made.push(place.clone());
+            }
+            self.write.push(place);
+        }
+    }
+
+    fn place(&mut self, path: &Path, shown: Shown) -> PathBuf {
+        let mut links = Vec::new();
+        let place = resolve(path, &mut links);
+        self.place_links(links);
+        self.places.insert(place.clone(), shown);
+        place
+    }
+
+    /// The view needs the same links on the way to a place as the machine has.
+    fn place_links(&mut self, links: Vec<PathBuf>) {
+        for link in links {
+            self.places.entry(link).or_insert(Shown::Link);
+        }
+    }
+}
+
+fn is_essential(path: &Path) -> bool {
+    ESSENTIAL.iter().any(|one| path == Path::new(one))
+}
+
+/// Whether one of the links on the way to a grant lies where the hook may commit. The hook could
+/// have made that link, and must not choose what it is granted.
+fn may_be_planted(links: &[PathBuf], committable: &[PathBuf]) -> bool {
+    links.iter().any(|link| committable.iter().any(|place| link.starts_with(place)))
+}
+
+fn place_system_trees(places: &mut BTreeMap<PathBuf, Shown>) {
+    let trees = SYSTEM_TREES.map(|tree| resolve(Path::new(tree), &mut Vec::new()));
+    for tree in &trees {
+        // Most of them are links into /usr, and need no overlay of their own.
+        let is_covered = trees.iter().any(|other| other != tree && tree.starts_with(other));
+        if !is_covered && !matches!(places.get(tree), Some(Shown::LeftOut)) && tree.is_dir() {
+            places.insert(tree.clone(), Shown::System);
+        }
+    }
+}
+
+/// Where a path leads, whether or not all of it exists.
+pub(super) fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(component);
+        if let (Ok(target), true) = (fs::read_link(&resolved), links.len() < LINK_LIMIT) {
+            links.push(resolved.clone());
+            resolved.pop();
+            resolved = resolve(&resolved.join(target), links);
+        }
+    }
+    resolved
+}
+
+fn machines_mounts() -> Result<BTreeMap<PathBuf, Shown>> {
+    let table = fs::read("/proc/self/mounts")?;
+    Ok(table.split(|byte| *byte == b'\n').filter_map(mount_of).collect())
+}
+
+fn mount_of(line: &[u8]) -> Option<(PathBuf, Shown)> {
+    let mut fields = line.split(|byte| *byte == b' ').skip(1);
+    let (path, kind) = (unescaped(fields.next()?), str::from_utf8(fields.next()?).ok()?);
+    let is_left_out = LEFT_OUT.contains(&kind.split('.').next()?);
+    Some((path, if is_left_out { Shown::LeftOut } else { Shown::Mounted }))
+}
+
+/// The kernel writes white space and backslashes in a path as `\` and three octal digits.
+fn unescaped(field: &[u8]) -> PathBuf {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut path = pieces.next().unwrap_or_default().to_vec();
+    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
+        path.push(digits.iter().fold(0, |byte: u8, digit| byte << 3 | digit & 7));
+        path.extend(rest);
+    }
+    OsString::from_vec(path).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mount_point_may_have_any_name() {
+        let (path, shown) = mount_of(br"/dev/vdb /srv/a\040b\134c ext4 rw 0 0").unwrap();
+        assert!(path == Path::new(r"/srv/a b\c") && matches!(shown, Shown::Mounted));
+        assert!(matches!(mount_of(b"host: /mnt fuse.sshfs rw 0 0"), Some((_, Shown::LeftOut))));
+    }
+
+    #[test]
+    fn a_path_is_resolved_as_far_as_it_exists() {
+        let dir = tempfile::tempdir().unwrap();
+        let at = |name: &str| dir.path().canonicalize().unwrap().join(name);
+        fs::create_dir_all(at("var")).unwrap();
+        std::os::unix::fs::symlink("../run", at("var/run")).unwrap();
+        std::os::unix::fs::symlink("loop", at("loop")).unwrap();
+        let mut links = Vec::new();
+        assert_eq!(resolve(&at("var/run/new"), &mut links), at("run/new"));
+        assert_eq!(links, [at("var/run")]);
+        assert_eq!(resolve(&at("loop"), &mut links), at("loop"));
+    }
+}

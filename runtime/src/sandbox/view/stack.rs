@@ -1,0 +1,130 @@
+//! Makes a view's mounts. Relative paths here are in the scaffold.
+
+use std::fs;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::plan::Plan;
+use super::seed::Seed;
+use crate::confine::mounts::{self, Access, Depth, PLAIN_FILES, READ_ONLY, Tree};
+
+/// The scaffold covers this directory, from which nothing is ever taken into a view.
+pub const SCAFFOLD: &str = "/sys";
+/// Where the view is put together.
+pub const ROOT: &str = "root";
+/// A link to the run's directory on disk.
+pub const DISK: &str = "disk";
+/// An overlay without an upper layer needs two lower ones.
+const EMPTY: &str = "empty";
+
+const NOBODY: u32 = 65_534;
+const TERMINAL_GROUP: u32 = 5;
+/// Terminals come from a pool that the whole machine shares.
+const TERMINAL_LIMIT: u32 = 64;
+/// With these off, an upper layer holds each changed file whole, under its own name.
+const PLAIN_LAYERS: &str = "index=off,metacopy=off,xino=off";
+
+pub enum Mount {
+    Overlay(Seed),
+    /// The machine's own directory or file at the same path.
+    Machine(Access),
+    /// A directory or file of the run's own.
+    Own(PathBuf, Access),
+    /// One of the machine's programs, from another path.
+    Program(PathBuf),
+    Terminals,
+}
+
+pub struct Mounter<'a> {
+    plan: &'a Plan,
+    user_namespace: Option<BorrowedFd<'a>>,
+    pub overlays: Vec<(OwnedFd, Access)>,
+    /// The seed of each overlay that has an upper layer.
+    pub layers: Vec<Seed>,
+}
+
+impl<'a> Mounter<'a> {
+    pub fn new(plan: &'a Plan, user_namespace: Option<BorrowedFd<'a>>) -> io::Result<Self> {
+        fs::create_dir(ROOT).and(fs::create_dir(EMPTY))?;
+        Ok(Self { plan, user_namespace, overlays: Vec::new(), layers: Vec::new() })
+    }
+
+    pub fn mount(&mut self, path: &Path, mount: &Mount) -> Result<()> {
+        let target = Path::new(ROOT).join(path.strip_prefix("/")?);
+        let (tree, access) = match mount {
+            Mount::Overlay(seed) => return self.overlay(seed, &target),
+            Mount::Terminals => {
+                let group = self.plan.ids().base + TERMINAL_GROUP;
+                let options = format!("ptmxmode=666,mode=620,gid={group},max={TERMINAL_LIMIT}");
+                return Ok(mounts::mount(c"devpts", &target, libc::MS_NOSUID, &options)?);
+            }
+            Mount::Machine(access) => (Tree::of(path, Depth::WithSubmounts)?, *access),
+            Mount::Own(own, access) => {
+                (Tree::of(&own.canonicalize()?, Depth::OneFileSystem)?, *access)
+            }
+            Mount::Program(program) => (Tree::of(program, Depth::OneFileSystem)?, Access::ReadOnly),
+        };
+        Ok(if access == Access::ReadOnly { tree.read_only()? } else { tree }.attach(&target)?)
+    }
+
+    fn overlay(&mut self, seed: &Seed, target: &Path) -> Result<()> {
+        let mut lower = self.machine_layer(seed)?;
+        let mut filter = None;
+        if seed.is_over_filter {
+            lower = self.filter_layer(seed, &lower).context("failed to mount an overlay on it")?;
+            filter = Some((mounts::open_exactly(&lower)?, Access::ReadOnly));
+        }
+        let mut options =
+            format!("lowerdir={}:{},{PLAIN_LAYERS}", seed.dir.display(), lower.display());
+        let (mut flags, mut access) = (PLAIN_FILES | READ_ONLY, Access::ReadOnly);
+        if self.plan.is_copy() {
+            options += &upper_layer(seed).context("failed to make its upper layer")?;
+            (flags, access) = (PLAIN_FILES, Access::Writable);
+        }
+        mounts::mount(c"overlay", target, flags, &options)
+            .context("failed to mount an overlay on it")?;
+        self.overlays.push((mounts::open_exactly(target)?, access));
+        self.overlays.extend(filter);
+        self.layers.extend(self.plan.is_copy().then(|| seed.clone()));
+        Ok(())
+    }
+
+    fn machine_layer(&self, seed: &Seed) -> Result<PathBuf> {
+        let mut tree = Tree::of(&seed.covers, Depth::OneFileSystem)?.read_only()?;
+        if let Some(namespace) = self.user_namespace {
+            tree = tree.idmapped(namespace).context("its file system cannot be idmapped")?;
+        }
+        let layer = seed.dir.with_extension("machine");
+        fs::create_dir(&layer)?;
+        tree.attach(&layer)?;
+        Ok(layer)
+    }
+
+    /// Root of a copy overrides every mode that it sees. It cannot override this layer, which asks
+    /// the machine as `nobody`, and so keeps even secrets that are made after the run began.
+    fn filter_layer(&self, seed: &Seed, machine: &Path) -> io::Result<PathBuf> {
+        let layer = seed.dir.with_extension("filter");
+        fs::create_dir(&layer)?;
+        let options = format!("lowerdir={}:{EMPTY},{PLAIN_LAYERS}", machine.display());
+        let mount = || mounts::mount(c"overlay", &layer, PLAIN_FILES | READ_ONLY, &options);
+        mounts::with_file_permissions_of(self.plan.ids().base + NOBODY, mount)?;
+        Ok(layer)
+    }
+}
+
+/// Makes the directories, and gives the options that name them.
+fn upper_layer(seed: &Seed) -> io::Result<String> {
+    let dir = Path::new(DISK).join(&seed.dir);
+    let (upper, work) = (dir.join("upper"), dir.join("work"));
+    [&dir, &upper, &work].into_iter().try_for_each(fs::create_dir)?;
+    seed.make_like(&seed.covers, &upper)?;
+    // No copy outlives its run. Without `volatile`, unmounting one would sync the whole disk.
+    Ok(format!(
+        ",upperdir={},workdir={},redirect_dir=off,volatile",
+        upper.display(),
+        work.display()
+    ))
+}
