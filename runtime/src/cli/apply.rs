@@ -1,16 +1,16 @@
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
 use super::console::Console;
 pub use super::console::Format;
+use super::input::{self, Input, Step};
 use crate::agent::status;
 use crate::delivery::Verdict;
 use crate::deploy::{Flow, Pass, Setup, Status};
-use crate::model::{Entry, Raw, document};
+use crate::model::{Entry, Raw};
 use crate::paths::Paths;
 use crate::{log, refresh};
 
@@ -24,8 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield apply metadata.json --policy policy.toml")]
 pub struct Args {
-    /// A Heat metadata document, a list of deployments, or one; JSON or YAML
-    file: PathBuf,
+    #[command(flatten)]
+    input: input::Args,
 
     /// Print a list of {id, name, group, status, signal}
     #[arg(long)]
@@ -44,16 +44,14 @@ pub enum Again {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let contents = document::contents(document::read(&args.file)?);
-    let contents =
-        contents.with_context(|| format!("{} holds no deployments", args.file.display()))?;
-    let (list, setup) = (Entry::list(&contents.list), Setup::load(paths)?);
+    let (input, setup) = (Input::load(&args.input)?, Setup::load(paths)?);
+    let Some(Step::Run(list)) = input.steps().next_step() else { return Ok(ExitCode::SUCCESS) };
     let mut pass = Pass::begin(&setup)?;
     refresh::note_applied(&setup, &mut pass.runner, &list)?;
     // Without this the deployments still run, but those that are queued cannot be seen.
     let _announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
     let again = if args.force { Again::Yes } else { Again::No };
-    run_now(&setup, pass, &contents.metadata, &list, again, Format::json_if(args.json))
+    run_now(&setup, pass, &input.metadata, &list, again, Format::json_if(args.json))
 }
 
 pub fn run_now(

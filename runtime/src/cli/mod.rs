@@ -9,6 +9,7 @@ mod diff;
 mod doctor;
 mod find_deployment;
 mod hook;
+mod input;
 mod internal;
 mod links;
 mod logs;
