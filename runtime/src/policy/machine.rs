@@ -27,6 +27,8 @@ pub struct Machine {
     pub mapped_uids: Vec<Range<u64>>,
     /// The Landlock ABI that can be used, or 0.
     pub landlock_abi: i32,
+    /// Where a path leads once its links are followed.
+    pub resolve: fn(&Path) -> PathBuf,
     /// Tries to make such a view, and says why it failed. That takes time, so it is asked late.
     pub try_view: fn(&Paths, ViewKind) -> Result<(), String>,
     /// Whether the agent has a cgroup in which it may make one for each run.

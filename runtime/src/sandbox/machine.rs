@@ -9,7 +9,7 @@ use rustix::process::{geteuid, getpid};
 
 use super::cgroup;
 use super::init::{Init, Namespaces};
-use super::view::{Plan, View};
+use super::view::{Plan, View, resolved};
 use crate::confine::{self, Wall};
 use crate::paths::Paths;
 use crate::policy::{Limits, Machine, Rules, ViewKind};
@@ -32,6 +32,7 @@ pub fn observe_machine(paths: &Paths) -> Machine {
         groups: fs::read_to_string("/etc/group").unwrap_or_default(),
         mapped_uids: uid_map.lines().filter_map(range).collect(),
         landlock_abi: confine::landlock_abi(),
+        resolve: resolved,
         try_view,
         has_cgroup: cgroup::delegated_to(getpid()).is_some(),
     }

@@ -106,6 +106,23 @@ fn a_grant_of_everything_shows_the_machines_kernel_files_and_the_record_says_so(
 }
 
 #[test]
+fn a_grant_that_is_a_link_to_kernel_files_shows_the_machines_too() {
+    let node = confined("read = ['/srv/kernel']");
+    let applied = deploy_on_machine(&node, "ln -s /proc /srv/kernel", script("cat /proc/1/comm"));
+    assert_eq!(stdout_of(&applied), std::fs::read_to_string("/proc/1/comm").unwrap());
+    assert_contains(missing_walls(&node), "no private view (/srv/kernel is granted)");
+}
+
+#[test]
+fn what_is_installed_on_a_file_system_that_no_view_shows_is_still_there() {
+    let node = confined("");
+    // A view leaves this kind out as it does NFS and FUSE, and it needs no server.
+    let setup = "mount -t hugetlbfs -o mode=755 none /usr/local/src; mkdir /usr/local/src/app";
+    assert_eq!(stdout_of(&deploy_on_machine(&node, setup, script("ls /usr/local/src"))), "app\n");
+    assert_contains(missing_walls(&node), "no private view (the file system at /usr/local/src");
+}
+
+#[test]
 fn a_socket_in_a_grant_cannot_be_used() {
     let node = confined("read = ['{root}/shown']");
     node.write("shown/.keep", "");

@@ -100,13 +100,15 @@ fn a_link_that_a_run_could_have_made_grants_nothing() {
 fn a_planted_link_grants_nothing_however_the_grants_are_spelled() {
     let setup = "cd /srv; mkdir -p real/app; mkdir -p secret/inner; chmod 700 secret
         printf sesame > secret/inner/key; printf a > real/app/own; chmod 600 real/app/own
-        ln -s real alias; ln -s /srv/secret real/app/data; ln -s real/app/data outside; cd /";
+        ln -s real alias; ln -s /srv/secret real/app/data; ln -s real/app/data outside
+        mkdir bound; mount --bind real/app bound; cd /";
     let lines = format!("{}cat /srv/real/app/own", trying(&["cat /srv/secret/inner/key"]));
     for grants in [
         "write = ['/srv/alias/app']\nread = ['/srv/real/app/data']",
         "write = ['/srv/real/app']\nread = ['/srv/alias/app/data']",
         "write = ['/srv/real/app']\nread = ['/srv/outside']",
         "write = ['/srv/alias/app', '/srv/real/app/data/inner']",
+        "write = ['/srv/real/app']\nread = ['/srv/bound/data']",
     ] {
         let applied = deploy_on_machine(&isolated(grants), setup, script(&lines));
         assert_eq!(stdout_of(&applied), "a", "{grants}");

@@ -180,12 +180,14 @@ fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<Strin
     };
     let devices = grant.files.any_inside(&["/dev"]);
     let devices = devices.filter(|path| kind != ViewKind::Private && !path.starts_with("/dev/shm"));
-    // Confined programs get the machine's /proc and /sys with a wider grant too. A copy cannot
-    // fall back, so there such a grant means all but those.
-    let mut granted = grant.files.read.iter().chain(&grant.files.write);
-    let around =
-        granted.find(|path| KERNEL_DIRS.iter().any(|dir| Path::new(dir).starts_with(path)));
-    let around = around.filter(|_| kind == ViewKind::Private);
+    // Confined programs get the machine's /proc and /sys with a wider grant too, or by a link. A
+    // copy cannot fall back, so there such a grant means all but those.
+    let overlaps_the_kernels = |path: &&PathBuf| {
+        let place = (machine.resolve)(path);
+        KERNEL_DIRS.iter().any(|dir| place.starts_with(dir) || Path::new(dir).starts_with(&place))
+    };
+    let granted = grant.files.read.iter().chain(&grant.files.write);
+    let around = granted.filter(|_| kind == ViewKind::Private).find(overlaps_the_kernels);
     let of_the_kernel = grant.files.any_inside(&KERNEL_DIRS).or(devices).or(around);
     let tried = match of_the_kernel {
         Some(path) if kind == ViewKind::Private => Err(format!("{} is granted", path.display())),

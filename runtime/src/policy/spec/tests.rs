@@ -13,6 +13,7 @@ fn server() -> Machine {
         groups: String::new(),
         mapped_uids: Vec::from_iter(Some(0..1 << 32)),
         landlock_abi: 6,
+        resolve: |path| path.into(),
         try_view: |_, _| Ok(()),
         has_cgroup: false,
     }

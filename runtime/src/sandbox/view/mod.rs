@@ -14,6 +14,7 @@
 //! where, [`places`] fills the seeds, [`stack`] mounts the layers, and the run's init process moves in.
 
 mod build;
+mod mount_table;
 mod own_dirs;
 mod places;
 mod plan;
@@ -34,7 +35,7 @@ use anyhow::{Context, Result, anyhow};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
-pub use plan::{Plan, TEMPORARY};
+pub use plan::{Plan, TEMPORARY, resolved};
 
 use crate::changes::{IdMap, Layout};
 use crate::confine::mounts::{self, Access, PLAIN_FILES, READ_ONLY};

@@ -200,7 +200,7 @@ impl Builder<'_> {
         let (Region::Overlay(seed) | Region::Blank(seed)) = around else { return Ok(()) };
         let is_shown = matches!(around, Region::Overlay(_)) && seed.shows_below(path);
         let is_open = is_shown && !seed.is_over_filter;
-        let is_mounted = self.plan.mount_points.contains(path);
+        let is_mounted = self.plan.mounts.has_mount_at(path);
         let is_in_overlay = !path.starts_with("/dev");
         match path.symlink_metadata() {
             Ok(_) if is_open && !is_mounted => {}

@@ -1,13 +1,12 @@
 //! What a view shows at which path.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
+use super::mount_table::MountTable;
 use super::{COPY_IDS, stand_ins};
 use crate::changes::IdMap;
 use crate::model::Exec;
@@ -24,14 +23,6 @@ const ESSENTIAL: [&str; 4] = ["/", "/etc", "/usr", "/var"];
 /// Confined programs without a view read these with their own permissions, so a view lets them too.
 const SYSTEM_TREES: [&str; 8] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ssl/certs"];
-/// File systems that hold no files, or that may hang when they are asked. A view leaves them out
-/// unless a grant names them.
-#[rustfmt::skip]
-const LEFT_OUT: &[&str] = &[
-    "9p", "afs", "autofs", "binfmt_misc", "bpf", "ceph", "cgroup", "cgroup2", "cifs", "debugfs",
-    "devpts", "devtmpfs", "fuse", "hugetlbfs", "lustre", "mqueue", "nfs", "nfs4", "nfsd", "nsfs",
-    "proc", "rpc_pipefs", "smb3", "sysfs", "tracefs",
-];
 /// The kernel follows no more links in one path.
 const LINK_LIMIT: usize = 40;
 
@@ -72,7 +63,7 @@ pub struct Plan {
     pub(super) user: Option<User>,
     /// Each path leads through no link, and comes before those inside it.
     pub(super) places: BTreeMap<PathBuf, Shown>,
-    pub(super) mount_points: BTreeSet<PathBuf>,
+    pub(super) mounts: MountTable,
     pub(super) write: Vec<PathBuf>,
     pub(super) hidden: Vec<PathBuf>,
     pub(super) scratch: Vec<PathBuf>,
@@ -83,20 +74,22 @@ pub struct Plan {
 impl Plan {
     /// The system alone, with nothing granted and nowhere to write.
     pub fn of_system(kind: ViewKind) -> Result<Self> {
-        let mut places = machines_mounts().context("failed to list the machine's mounts")?;
-        let mount_points = places.keys().cloned().collect();
+        let mounts = MountTable::read().context("failed to list the machine's mounts")?;
+        let shown = |is_left_out| if is_left_out { Shown::LeftOut } else { Shown::Mounted };
+        let mut places =
+            BTreeMap::from_iter(mounts.points().map(|(at, left_out)| (at.into(), shown(left_out))));
         for dir in ESSENTIAL {
             places.entry(dir.into()).and_modify(|shown| *shown = Shown::Mounted);
         }
         if kind == ViewKind::Private {
-            place_system_trees(&mut places);
+            place_system_trees(&mut places)?;
         }
         places.insert("/".into(), Shown::Mounted);
         places.extend(["/proc", "/sys"].map(|dir| (dir.into(), Shown::Kernel)));
         places.extend(["/run", "/tmp"].map(|dir| (dir.into(), Shown::Empty)));
         places.insert("/dev".into(), Shown::Devices);
         let [write, hidden, scratch, made] = Default::default();
-        Ok(Self { kind, user: None, places, mount_points, write, hidden, scratch, made })
+        Ok(Self { kind, user: None, places, mounts, write, hidden, scratch, made })
     }
 
     /// A later entry for a path replaces an earlier one, so grants come after all that they open.
@@ -118,7 +111,7 @@ impl Plan {
         );
         plan.places.extend(originals.into_iter().map(|dir| (dir, Shown::Hidden)));
         for path in &spec.view.hidden {
-            let hidden = resolve(path, &mut Vec::new());
+            let hidden = resolved(path);
             plan.places.insert(hidden.clone(), Shown::Hidden);
             plan.hidden.push(hidden);
         }
@@ -183,12 +176,18 @@ impl Plan {
         }
     }
 
+    /// Whether one of the links on the way to a grant lies where the hook may commit. The hook could
+    /// have made that link, and must not choose what it is granted.
+    fn may_be_planted(&self, links: &[PathBuf], committable: &[PathBuf]) -> bool {
+        links.iter().any(|link| committable.iter().any(|place| self.mounts.is_within(link, place)))
+    }
+
     fn place_reads(&mut self, spec: &SandboxSpec, committable: &[PathBuf]) {
         let files = &spec.grant.files;
         for path in files.read.iter().chain(&spec.view.native_hook) {
             let mut links = Vec::new();
             let place = resolve(path, &mut links);
-            if !files.write.contains(path) && !may_be_planted(&links, committable) {
+            if !files.write.contains(path) && !self.may_be_planted(&links, committable) {
                 self.place_links(links);
                 self.places.insert(place, Shown::Granted { writable: false });
             }
@@ -199,7 +198,7 @@ impl Plan {
         for path in &spec.grant.files.write {
             let mut links = Vec::new();
             let place = self.resolve_write(path, &mut links);
-            if may_be_planted(&links, committable) {
+            if self.may_be_planted(&links, committable) {
                 continue;
             }
             self.place_links(links);
@@ -232,25 +231,31 @@ fn is_essential(path: &Path) -> bool {
     ESSENTIAL.iter().any(|one| path == Path::new(one))
 }
 
-/// Whether one of the links on the way to a grant lies where the hook may commit. The hook could
-/// have made that link, and must not choose what it is granted.
-fn may_be_planted(links: &[PathBuf], committable: &[PathBuf]) -> bool {
-    links.iter().any(|link| committable.iter().any(|place| link.starts_with(place)))
-}
-
-fn place_system_trees(places: &mut BTreeMap<PathBuf, Shown>) {
-    let trees = SYSTEM_TREES.map(|tree| resolve(Path::new(tree), &mut Vec::new()));
+fn place_system_trees(places: &mut BTreeMap<PathBuf, Shown>) -> Result<()> {
+    let trees = SYSTEM_TREES.map(|tree| resolved(Path::new(tree)));
+    // Programs may be installed there, and would be missing from the view.
+    for (point, _) in places.iter().filter(|(_, shown)| matches!(shown, Shown::LeftOut)) {
+        if trees.iter().any(|tree| point.starts_with(tree)) {
+            bail!("the file system at {} cannot be shown in one", point.display());
+        }
+    }
     for tree in &trees {
         // Most of them are links into /usr, and need no overlay of their own.
         let is_covered = trees.iter().any(|other| other != tree && tree.starts_with(other));
-        if !is_covered && !matches!(places.get(tree), Some(Shown::LeftOut)) && tree.is_dir() {
+        if !is_covered && tree.is_dir() {
             places.insert(tree.clone(), Shown::System);
         }
     }
+    Ok(())
 }
 
 /// Where a path leads, whether or not all of it exists.
-pub(super) fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+pub fn resolved(path: &Path) -> PathBuf {
+    resolve(path, &mut Vec::new())
+}
+
+/// Also notes the links on the way.
+fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     let mut resolved = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {
@@ -267,39 +272,9 @@ pub(super) fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     resolved
 }
 
-fn machines_mounts() -> Result<BTreeMap<PathBuf, Shown>> {
-    let table = fs::read("/proc/self/mounts")?;
-    Ok(table.split(|byte| *byte == b'\n').filter_map(mount_of).collect())
-}
-
-fn mount_of(line: &[u8]) -> Option<(PathBuf, Shown)> {
-    let mut fields = line.split(|byte| *byte == b' ').skip(1);
-    let (path, kind) = (unescaped(fields.next()?), str::from_utf8(fields.next()?).ok()?);
-    let is_left_out = LEFT_OUT.contains(&kind.split('.').next()?);
-    Some((path, if is_left_out { Shown::LeftOut } else { Shown::Mounted }))
-}
-
-/// The kernel writes white space and backslashes in a path as `\` and three octal digits.
-fn unescaped(field: &[u8]) -> PathBuf {
-    let mut pieces = field.split(|byte| *byte == b'\\');
-    let mut path = pieces.next().unwrap_or_default().to_vec();
-    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        path.push(digits.iter().fold(0, |byte: u8, digit| byte << 3 | digit & 7));
-        path.extend(rest);
-    }
-    OsString::from_vec(path).into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_mount_point_may_have_any_name() {
-        let (path, shown) = mount_of(br"/dev/vdb /srv/a\040b\134c ext4 rw 0 0").unwrap();
-        assert!(path == Path::new(r"/srv/a b\c") && matches!(shown, Shown::Mounted));
-        assert!(matches!(mount_of(b"host: /mnt fuse.sshfs rw 0 0"), Some((_, Shown::LeftOut))));
-    }
 
     #[test]
     fn a_path_is_resolved_as_far_as_it_exists() {

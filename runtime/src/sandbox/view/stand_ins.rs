@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::plan::{CONTROL_DIR, Shown, resolve};
+use super::plan::{CONTROL_DIR, Shown, resolved};
 
 pub type Content = fn() -> String;
 
@@ -35,7 +35,7 @@ pub fn of_roots_copy() -> Vec<(PathBuf, Shown)> {
         let path = Path::new(path);
         if let Some((parent, name)) = path.parent().zip(path.file_name()).filter(|_| path.exists())
         {
-            places.push((resolve(parent, &mut Vec::new()).join(name), shown));
+            places.push((resolved(parent).join(name), shown));
         }
     }
     places
