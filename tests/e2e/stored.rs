@@ -62,3 +62,24 @@ fn a_commit_in_format_1_is_recovered_and_shown() {
     std::fs::write(kept[0].join("0.json"), r#"{"version": 2}"#).unwrap();
     assert_contains(node.run(&["diff", "site"]).stderr, "from a later heatshield");
 }
+
+#[test]
+fn holds_in_format_1_hold_and_approve_and_no_other_approves() {
+    let node = Node::with_policy(&format!("{HOST_SCRIPTS}approval = true"));
+    let fixture = |id: &str| {
+        std::fs::read_to_string(repository(&format!("tests/fixtures/held-1/{id}.json"))).unwrap()
+    };
+    let store =
+        |id: &str, text: &str| node.write(&format!("var/lib/heatshield/held/{id}.json"), text);
+    store("held", &fixture("held"));
+    assert_eq!(node.status()["deployments"][0]["status"], "held");
+
+    let text = fixture("approved");
+    let deployment = serde_json::from_str::<Value>(&text).unwrap()["deployment"].clone();
+    for unusable in [&text[..text.len() - 1], &text.replace("\"version\":1", "\"version\":2")] {
+        store("approved", unusable);
+        assert_eq!(node.deploy(deployment.clone()).status(), "skipped");
+    }
+    store("approved", &text);
+    assert_eq!(node.deploy(deployment).complete()["deploy_stdout"], "approved\n");
+}

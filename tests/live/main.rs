@@ -5,6 +5,7 @@ mod support;
 
 mod agent;
 mod apply;
+mod approving;
 mod authors;
 mod cancelling;
 mod chain;

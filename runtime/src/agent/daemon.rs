@@ -1,5 +1,6 @@
 //! The loop. It goes on polling while a pass runs, since Zaqar's messages expire.
 
+use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
@@ -23,6 +24,8 @@ pub enum Event {
     CommandEnded(std::io::Result<ExitStatus>),
     /// A result went out late, so the stack may move.
     Signalled,
+    /// Someone has approved or cancelled a held deployment, and waits for this to be closed.
+    Woken(UnixStream),
 }
 
 impl Agent {
@@ -33,7 +36,8 @@ impl Agent {
         let socket = StatusSocket::announce(&self.paths, self.status(true))?;
         let (events, inbox) = mpsc::channel();
         handle_signals(events.clone(), socket.clone())?;
-        let signalled = events.clone();
+        let (signalled, woken) = (events.clone(), events.clone());
+        socket.on_wake(move |caller| _ = woken.send(Event::Woken(caller)));
         let mut resender =
             Resender::start(&self.paths, move || _ = signalled.send(Event::Signalled));
         let heartbeat = systemd::ready();
@@ -77,6 +81,13 @@ impl Agent {
             match heartbeat.wait(&inbox, wake) {
                 None => continue,
                 Some(Event::Signalled) => schedule.moving(),
+                Some(Event::Woken(caller)) => {
+                    (pending, self.check_journal, self.has_news) = (true, true, true);
+                    // A `status --wait` that follows the caller must find the agent busy.
+                    socket.update(self.status(true));
+                    drop(caller);
+                    continue;
+                }
                 Some(Event::Reload) => {
                     tracing::info!("reloading");
                     self.reload();

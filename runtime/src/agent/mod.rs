@@ -5,6 +5,7 @@
 mod adoption;
 mod command;
 mod daemon;
+mod held;
 mod poll_schedule;
 mod resend;
 pub mod status;
@@ -17,6 +18,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use command::Running;
+use held::Held;
 use status_socket::AgentStatus;
 
 use crate::collect::{self, Collector, Round};
@@ -26,6 +28,7 @@ use crate::journal::{Journal, State};
 use crate::model::Entry;
 use crate::paths::Paths;
 use crate::policy::OnInterrupt;
+use crate::refresh::HELD;
 use crate::settings::{Arguments, REFRESH, Settings};
 
 /// How often to look whether somebody else's pass has ended.
@@ -50,6 +53,10 @@ pub struct Agent {
     keys: Vec<String>,
     /// Whether the journal may hold work that no change of metadata will prompt.
     check_journal: bool,
+    /// Present while the last refresh is unfinished, because it stopped at a held deployment.
+    held: Option<Held>,
+    /// Whether the metadata or a hold has changed since the last refresh began.
+    has_news: bool,
     started: SystemTime,
     /// Why the last command failed, if it did.
     failure: Option<String>,
@@ -73,6 +80,8 @@ impl Agent {
             },
             keys: Vec::new(),
             check_journal: true,
+            held: None,
+            has_news: false,
             started: SystemTime::now(),
             failure: None,
             unwritten: None,
@@ -107,8 +116,8 @@ impl Agent {
             }
             status = self.round(false)?.or(status);
         }
-        // A refresh that stops for a reboot has not failed.
-        Ok(status.filter(|_| !self.awaits_reboot()))
+        // A refresh that stops for a reboot or an approval has not failed.
+        Ok(status.filter(|_| !self.awaits_reboot() && self.held.is_none()))
     }
 
     /// Ends a run of single rounds: sends what is undelivered, and leaves its status for `status`.
@@ -139,6 +148,7 @@ impl Agent {
     fn collect(&mut self) -> Round {
         self.retry_adoption();
         let round = self.collector.round();
+        self.has_news |= round.brought_news;
         self.keys.clone_from(&round.keys);
         self.handover.files = self.collector.cache.paths(&round.keys);
         if round.is_answered {
@@ -156,7 +166,7 @@ impl Agent {
             return Ok(None);
         }
         let changes = self.collector.cache.changes(&self.keys);
-        if !force && changes.is_empty() && !self.journal_has_work() {
+        if !force && changes.is_empty() && !self.has_work_left() {
             return Ok(None);
         }
         drop(changes);
@@ -174,6 +184,7 @@ impl Agent {
         if command.is_none() {
             warn_if_failed(cache.back_up());
         }
+        (self.held, self.has_news) = (None, false);
         Ok(Some(running))
     }
 
@@ -183,6 +194,15 @@ impl Agent {
             .command
             .as_deref()
             .filter(|command| *command != REFRESH || self.name == Name::OsCollectConfig)
+    }
+
+    /// Whether a refresh is due although the metadata is as the last one left it.
+    fn has_work_left(&mut self) -> bool {
+        match &self.held {
+            // A withdrawal may put the metadata back as it was before the refresh that stopped.
+            Some(held) => self.has_news || held.is_released(&self.paths, &self.journal),
+            None => self.journal_has_work(),
+        }
     }
 
     fn journal_has_work(&mut self) -> bool {
@@ -196,6 +216,7 @@ impl Agent {
                     kind: &entry.kind,
                     is_awaited: true,
                     is_withdrawn: false,
+                    lacks_approval: false,
                     on_interrupt: OnInterrupt::default(),
                 });
                 // Another command need not keep this journal, and would be run again for ever.
@@ -213,8 +234,15 @@ impl Agent {
         self.collector.forget();
         self.failure = None;
         self.check_adoption(running.settings);
+        // Another command may mean something else by this status.
+        self.held = (status.and_then(|status| status.code()) == Some(HELD.into()))
+            .then(|| Held::among(&self.handover.files, &self.paths, &self.journal))
+            .filter(|held| self.shell_command().is_none() || !held.is_empty());
         if self.awaits_reboot() {
             tracing::info!("waiting for the reboot");
+        } else if self.held.is_some() {
+            // The next agent must see a change, or nothing would make it finish the refresh.
+            self.collector.cache.commit_in_memory(&running.changes);
         } else if status.is_some_and(|status| status.success()) {
             if self.unwritten.is_none() {
                 warn_if_failed(self.collector.cache.commit(running.changes));

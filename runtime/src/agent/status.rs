@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::status_socket::{self, AgentStatus};
 use crate::collect::{self, Cache, Health, HeatsList};
-use crate::journal::{Audit, Journal, State};
-use crate::model::{Deployment, DeploymentId, Entry, Kind, document};
+use crate::journal::{Audit, HeldBy, Journal, State};
+use crate::model::{Deployment, DeploymentId, Digest, Entry, Kind, document};
 use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::settings::Settings;
@@ -55,16 +55,23 @@ pub struct Item {
     pub reason: Option<String>,
     /// For a queued deployment, the one that it is behind.
     pub waiting_for: Option<DeploymentId>,
+    /// For a held deployment, what an approval would be for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
     pub audit: Option<Box<Audit>>,
     /// Whether the hook failed, delivered or not.
     #[serde(skip)]
     failed: bool,
+    /// Whether it is queued, and an agent would run it.
+    #[serde(skip)]
+    needs_agent: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Progress {
     Queued,
+    Held,
     Running,
     Complete,
     Failed,
@@ -85,19 +92,21 @@ pub fn deployments(paths: &Paths, extent: Extent) -> Vec<Entry> {
     let agent = status_socket::ask(paths);
     let settings = Settings::load(paths, &agent.arguments).ok();
     let listed = settings.and_then(|settings| collect::entries(&metadata_files(&agent, &settings)));
-    let mut recorded = if extent == Extent::All || listed.is_none() {
-        journal.recorded()
-    } else {
-        Vec::from_iter(holding_up_the_rest(&journal))
-    };
+    let wants_all = extent == Extent::All || listed.is_none();
+    let mut recorded =
+        if wants_all { journal.recorded() } else { Vec::from_iter(holding_up_the_rest(&journal)) };
     let mut listed = listed.unwrap_or_default();
     let mut ids: HashSet<DeploymentId> = listed.iter().map(|entry| entry.id.clone()).collect();
     listed.extend(being_applied(paths).into_iter().filter(|entry| ids.insert(entry.id.clone())));
+    let held = Vec::from_iter(journal.holds().iter().filter_map(|id| {
+        let hold = journal.hold(id).filter(|hold| wants_all || hold.held_by == HeldBy::Person)?;
+        ids.insert(id.clone()).then(|| Entry::from(&hold.deployment(id)))
+    }));
     recorded.retain(|id| !ids.contains(id));
     recorded.sort_by_cached_key(|id| {
         journal.record_path(id).metadata().and_then(|found| found.modified()).ok()
     });
-    recorded.iter().map(|id| Entry::from(&journal.record(id))).chain(listed).collect()
+    recorded.iter().map(|id| Entry::from(&journal.record(id))).chain(held).chain(listed).collect()
 }
 
 fn metadata_files(agent: &AgentStatus, settings: &Settings) -> Vec<PathBuf> {
@@ -132,11 +141,24 @@ fn holding_up_the_rest(journal: &Journal) -> Option<DeploymentId> {
     journal.unfinished().into_iter().find(holds_up)
 }
 
+/// The first deployment of the server's own list that is held for approval.
+fn first_held(paths: &Paths, journal: &Journal) -> Option<Deployment> {
+    let mut ids = journal.holds();
+    ids.retain(|id| journal.hold(id).is_some_and(|hold| hold.held_by == HeldBy::Refresh));
+    if ids.is_empty() {
+        return None;
+    }
+    let current = deployments(paths, Extent::Current);
+    let with_hold = current.iter().filter(|entry| ids.contains(&entry.id));
+    with_hold.map(Entry::open).find(|one| journal.is_held(one))
+}
+
 impl Status {
     pub fn gather(paths: &Paths, list: &[Entry]) -> Self {
         let (agent, journal) = (status_socket::ask(paths), Journal::new(paths));
         let in_pass = super::refresh_is_running(paths);
         let ahead = holding_up_the_rest(&journal).map(|id| journal.record(&id));
+        let ahead = ahead.or_else(|| first_held(paths, &journal));
         let shown = list.iter().map(Entry::open).filter(is_shown);
         let items: Vec<Item> = shown.map(|one| Item::new(&journal, &one, ahead.as_ref())).collect();
         let any = |status: Progress| items.iter().any(|item| item.status == status);
@@ -168,7 +190,9 @@ impl Status {
                 && journal.is_claimed(&item.id)
         };
         let unsettled =
-            any(Progress::Undelivered) || any(Progress::Queued) || any(Progress::Running);
+            [Progress::Undelivered, Progress::Queued, Progress::Held, Progress::Running]
+                .into_iter()
+                .any(any);
         let status = if agent.busy || in_pass || items.iter().any(is_first_attempt) {
             Overall::Running
         } else if items.iter().any(|item| item.failed) {
@@ -245,7 +269,7 @@ fn absence(
     let has_heat = settings.is_some_and(|settings| {
         collect::has_transport(settings) || settings.heat_local.iter().any(|file| file.exists())
     });
-    if items.iter().any(|item| item.status == Progress::Queued) {
+    if items.iter().any(|item| item.needs_agent) {
         Some("deployments are queued and no agent is running; start heatshield.service")
     } else if !agent.finished_its_rounds && (has_heat || items.is_empty()) {
         Some("no agent is running, so what Heat wants now is unknown; start heatshield.service")
@@ -259,7 +283,7 @@ impl Item {
     fn new(journal: &Journal, deployment: &Deployment, ahead: Option<&Deployment>) -> Self {
         let id = &deployment.id;
         let (state, audit) = (journal.state(id), journal.audit(id));
-        let has_ended = matches!(state, State::Unsent(_) | State::Done);
+        let has_ended = state.has_ended();
         let result = has_ended.then(|| journal.result(id).ok()).flatten();
         let failure = match &result {
             Some(Some(result)) => result.failure_reason(deployment),
@@ -268,9 +292,23 @@ impl Item {
         };
         let said = audit.as_ref().and_then(|audit| audit.error.clone());
         let failure = failure.map(|reason| said.unwrap_or(reason));
+        let hold = journal.hold_of(deployment).filter(|_| !has_ended && state != State::Running);
+        let digest = hold.as_ref().filter(|hold| !hold.approved).map(|hold| hold.digest);
+        let is_by_hand = hold.is_some_and(|hold| hold.held_by == HeldBy::Person);
         let ahead = ahead.filter(|ahead| state == State::New && ahead.id != *id);
+        let ahead = ahead.filter(|_| digest.is_none() && !is_by_hand);
         let failed = failure.is_some();
         let (status, reason) = match state {
+            _ if let Some(digest) = digest => (
+                Progress::Held,
+                Some(format!(
+                    "waiting for `heatshield approve {id}` or `heatshield cancel {id}`\ndigest {digest}"
+                )),
+            ),
+            State::New if is_by_hand => (
+                Progress::Queued,
+                Some("approved; to run it, repeat the `apply` or `retry` that held it".into()),
+            ),
             State::New => (
                 Progress::Queued,
                 ahead.map(|one| format!("waiting for {} ({})", one.id, one.name())),
@@ -299,8 +337,10 @@ impl Item {
             status,
             reason: reason.map(|reason| clipped(&reason, 4000)),
             waiting_for: ahead.map(|ahead| ahead.id.clone()),
+            digest,
             audit: audit.map(Box::new),
             failed,
+            needs_agent: status == Progress::Queued && !is_by_hand,
         }
     }
 }

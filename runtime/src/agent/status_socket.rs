@@ -1,4 +1,4 @@
-//! What the agent tells `status`.
+//! What the agent tells `status`, and how other commands wake it.
 //!
 //! A running agent answers on a socket, so that an idle poll writes nothing. A file holds the
 //! last status of one that has stopped.
@@ -22,6 +22,8 @@ use crate::paths::Paths;
 use crate::settings::Arguments;
 
 const DIR: &str = "/var/run/heatshield";
+const STATUS: &str = "agent.sock";
+const WAKE: &str = "wake.sock";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -52,16 +54,29 @@ pub(super) struct StatusSocket {
 
 pub fn ask(paths: &Paths) -> AgentStatus {
     let live = || {
-        let mut socket = UnixStream::connect(socket_in(&File::open(paths.at(DIR)).ok()?)).ok()?;
         let mut bytes = Vec::new();
-        socket
-            .set_read_timeout(Some(Duration::from_secs(5)))
-            .and(socket.read_to_end(&mut bytes))
-            .ok()?;
+        connect(paths, STATUS)?.read_to_end(&mut bytes).ok()?;
         serde_json::from_slice(&bytes).ok()
     };
     let last = || serde_json::from_slice(&fs::read(paths.state("agent.json")).ok()?).ok();
     live().or_else(last).unwrap_or_default()
+}
+
+/// Has a running agent look for work now, and not at its next poll. Returns whether there is one.
+pub fn wake(paths: &Paths) -> bool {
+    // The agent hangs up when it has heard, which a slow poll may delay.
+    connect(paths, WAKE).map(|mut socket| socket.read_to_end(&mut Vec::new())).is_some()
+}
+
+fn connect(paths: &Paths, name: &str) -> Option<UnixStream> {
+    let socket = UnixStream::connect(socket_in(&File::open(paths.at(DIR)).ok()?, name)).ok()?;
+    socket.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
+    Some(socket)
+}
+
+fn listen(dir: &File, name: &str) -> std::io::Result<UnixListener> {
+    let _ = fs::remove_file(socket_in(dir, name));
+    UnixListener::bind(socket_in(dir, name))
 }
 
 pub(super) fn save(paths: &Paths, status: &AgentStatus) {
@@ -75,8 +90,8 @@ pub(super) fn save(paths: &Paths, status: &AgentStatus) {
 }
 
 /// By way of the directory's descriptor, since a socket's path is limited to 107 bytes.
-fn socket_in(dir: &File) -> PathBuf {
-    format!("/proc/self/fd/{}/agent.sock", dir.as_raw_fd()).into()
+fn socket_in(dir: &File, name: &str) -> PathBuf {
+    format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()).into()
 }
 
 impl StatusSocket {
@@ -96,8 +111,7 @@ impl StatusSocket {
         if ask(paths).finished_its_rounds {
             save(paths, &AgentStatus::default());
         }
-        let _ = fs::remove_file(socket_in(&dir));
-        let (listener, status) = (UnixListener::bind(socket_in(&dir)), socket.status.clone());
+        let (listener, status) = (listen(&dir, STATUS), socket.status.clone());
         thread::spawn(move || {
             let _lock = dir;
             for mut client in listener.iter().flat_map(UnixListener::incoming).flatten() {
@@ -107,6 +121,13 @@ impl StatusSocket {
             }
         });
         Ok(socket)
+    }
+
+    /// Hands over each caller of [`wake`]. Without the socket, the next poll finds the work.
+    pub fn on_wake(&self, woken: impl Fn(UnixStream) + Send + 'static) {
+        if let Ok(listener) = File::open(self.paths.at(DIR)).and_then(|dir| listen(&dir, WAKE)) {
+            thread::spawn(move || listener.incoming().flatten().for_each(woken));
+        }
     }
 
     pub fn update(&self, new: AgentStatus) {

@@ -91,7 +91,11 @@ pub fn run_now(
         complain(format!("{} left unfinished; {}: {}", unfinished.len(), first.id, first.reason));
     }
 
-    let is_cut_short = flow == Flow::Suspended || !unfinished.is_empty();
+    if flow == Flow::Held {
+        complain("once it is approved, repeat this command to go on, without any `--force`".into());
+    }
+
+    let is_cut_short = flow != Flow::Finished || !unfinished.is_empty();
     let failed = console.count(Status::Failed) > 0 || !undelivered.is_empty() || is_cut_short;
     let is_unusable =
         setup.policy.mistakes().next().is_some() && console.count(Status::Complete) == 0;

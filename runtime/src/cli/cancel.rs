@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::find_deployment::find_unfinished;
 use super::setup_like_the_agent;
+use crate::agent::status_socket;
 use crate::delivery::{Origin, Pending, Verdict};
 use crate::deploy::{Cancelled, Cancelling, Logged, Runner, Server};
 use crate::journal::Journal;
@@ -15,7 +16,7 @@ use crate::{log, say};
 
 const POLL: Duration = Duration::from_millis(20);
 
-/// Stop a running deployment with its processes, or keep a queued one from running
+/// Stop a running deployment with its processes, or keep a queued or held one from running
 ///
 /// Heat gets a failure that says so, and the next deployment runs. Exits 0 once the deployment is
 /// over, or 2, with nothing changed, if it is unknown or has finished.
@@ -38,6 +39,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     );
     let mut host =
         Server { setup: &setup, runner: &mut Runner::new(&setup), observer: &mut Logged };
+    let was_held = setup.journal.is_held(&deployment);
     let cancelled = loop {
         match cancelling.poll(&mut host)? {
             Some(cancelled) => break cancelled,
@@ -68,6 +70,9 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
             Verdict::Stale => say!("Heat no longer lists it, so no result is sent"),
             Verdict::Delivered => {}
         }
+    }
+    if was_held {
+        status_socket::wake(paths);
     }
     Ok(ExitCode::SUCCESS)
 }

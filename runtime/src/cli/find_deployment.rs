@@ -49,8 +49,7 @@ pub fn find_unfinished(paths: &Paths, word: &str) -> Result<Deployment> {
     }
     let journal = Journal::new(paths);
     let all = status::deployments(paths, Extent::All);
-    let unfinished =
-        all.iter().filter(|one| !matches!(journal.state(&one.id), State::Unsent(_) | State::Done));
+    let unfinished = all.iter().filter(|one| !journal.state(&one.id).has_ended());
     let mut named = Vec::from_iter(unfinished.map(Entry::open).filter(|one| one.name() == word));
     let describe = |one: &Deployment| {
         let has_begun = journal.state(&one.id) != State::New;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod apply;
+mod approve;
 mod author;
 mod cancel;
 mod console;
@@ -58,6 +59,7 @@ enum Command {
     Apply(apply::Args),
     Status(status::Args),
     Logs(logs::Args),
+    Approve(approve::Args),
     Cancel(cancel::Args),
     Retry(retry::Args),
     Diff(diff::Args),
@@ -88,6 +90,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Apply(args) => apply::run(&paths, args),
         Command::Status(args) => status::run(&paths, args),
         Command::Logs(args) => logs::run(&paths, args),
+        Command::Approve(args) => approve::run(&paths, args),
         Command::Cancel(args) => cancel::run(&paths, args),
         Command::Retry(args) => retry::run(&paths, args),
         Command::Diff(args) => diff::run(&paths, args),

@@ -7,7 +7,7 @@ use super::apply::{self, Again, Format};
 use super::{find_deployment, setup_like_the_agent};
 use crate::delivery::{Origin, Pending};
 use crate::deploy::Pass;
-use crate::journal::State;
+use crate::journal::{HeldBy, State};
 use crate::model::{Entry, Raw};
 use crate::paths::Paths;
 use crate::{log, say};
@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let (deployment, mut setup) = (find_deployment(paths, &args.id)?, setup_like_the_agent(paths));
-    setup.ignores_withdrawals = true;
+    (setup.ignores_withdrawals, setup.held_by) = (true, HeldBy::Person);
     if let Some(error) = &setup.policy_error {
         bail!("{error}");
     }

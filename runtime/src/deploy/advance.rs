@@ -10,7 +10,7 @@ use super::step::{Answer, Facts, Occasion, Step, Why, next_step};
 use super::{Execution, Report};
 use crate::changes::Transaction;
 use crate::delivery::{Origin, Pending};
-use crate::journal::{Audit, Claim, Journal, Marker, State, Stored};
+use crate::journal::{Audit, Claim, HeldBy, Journal, Marker, State, Stored};
 use crate::model::{Deployment, DeploymentId, Outcome};
 use crate::policy::OnInterrupt;
 use crate::run::Cancellation;
@@ -28,6 +28,8 @@ pub trait Host {
     type Hook;
 
     fn on_interrupt(&self, deployment: &Deployment) -> OnInterrupt;
+    fn needs_approval(&self, deployment: &Deployment) -> bool;
+    fn held_by(&self) -> HeldBy;
     fn is_withdrawn(&self, id: &DeploymentId) -> bool;
     /// Whether this process has been told to stop.
     fn should_stop(&self) -> bool;
@@ -64,6 +66,8 @@ pub enum Flow {
     /// The machine is rebooting, the pass was told to stop, or nothing can be recorded. Later
     /// deployments wait.
     Suspended,
+    /// A deployment waits for approval, and later ones with it. Only a person can change that.
+    Held,
 }
 
 /// One look at one deployment.
@@ -123,6 +127,7 @@ impl<H: Host> Advance<'_, H> {
         }
         Some(match step {
             Step::Run { reboots } => self.run(hook.take()?, claim, reboots, &state),
+            Step::Hold => self.hold(&claim),
             Step::Answer(answer) => self.answer(answer, claim, &state),
             Step::LeaveUnanswered => self.leave_unanswered(&claim),
             Step::Nothing(why) => self.skip(why, &state),
@@ -140,11 +145,14 @@ impl<H: Host> Advance<'_, H> {
             kind: &self.deployment.kind,
             is_awaited: signal::is_awaited(self.deployment),
             is_withdrawn: false,
+            lacks_approval: false,
             on_interrupt: self.host.on_interrupt(self.deployment),
         };
         // Finding out may take a request to Heat, and it matters only to a hook that would run.
         if let Step::Run { .. } = next_step(&facts) {
             facts.is_withdrawn = self.host.is_withdrawn(&self.deployment.id);
+            facts.lacks_approval = self.host.needs_approval(self.deployment)
+                && !self.journal.is_approved(self.deployment);
         }
         next_step(&facts)
     }
@@ -206,6 +214,25 @@ impl<H: Host> Advance<'_, H> {
         })
     }
 
+    fn hold(&mut self, claim: &Claim) -> Flow {
+        let id = &self.deployment.id;
+        let reason = format!(
+            "held for approval; `heatshield approve {id}` lets it run, and `heatshield cancel {id}` \
+             fails it"
+        );
+        match claim.hold(self.deployment, self.host.held_by()) {
+            Ok(true) => tracing::info!(deployment = %id, "{reason}"),
+            Ok(false) => {}
+            Err(error) => {
+                let why = format!("it cannot be approved until its hold is stored: {error:#}");
+                tracing::error!(deployment = %id, "{why}");
+                return self.suspend(&why);
+            }
+        }
+        self.host.report(Report::unfinished(self.deployment, &reason));
+        Flow::Held
+    }
+
     fn answer(&mut self, answer: Answer, claim: Claim, state: &State) -> Flow {
         let (outcome, message) = self.explain(answer, state);
         if !message.is_empty() {
@@ -253,6 +280,10 @@ impl<H: Host> Advance<'_, H> {
         if self.occasion == Occasion::Cancel {
             stored = stored.and_then(|stored| claim.flush().map(|()| stored));
         }
+        // An approval is for one run. The next pass removes one that is left here.
+        if stored.is_ok() {
+            let _ = claim.remove_hold();
+        }
         let pending = match stored {
             Ok(Stored::Whole) => {
                 drop(claim);
@@ -296,7 +327,7 @@ impl<H: Host> Advance<'_, H> {
     }
 
     fn leave_unanswered(&mut self, claim: &Claim) -> Flow {
-        let _ = claim.settle();
+        let _ = claim.settle().and_then(|()| claim.remove_hold());
         self.host.report(Report::skipped(self.deployment, "interrupted; policy says to leave it"));
         Flow::Finished
     }

@@ -71,9 +71,7 @@ impl<'a> Cancelling<'a> {
         let mut advance =
             Advance { journal, host, deployment, occasion: Occasion::Cancel, refresh: None };
         let flow = advance.with_claim(claim, &mut None);
-        if flow != Some(Flow::Finished)
-            || !matches!(journal.state(id), State::Unsent(_) | State::Done)
-        {
+        if flow != Some(Flow::Finished) || !journal.state(id).has_ended() {
             bail!(
                 "{id} may still run, because the journal cannot be written; see `heatshield doctor`"
             );

@@ -4,6 +4,7 @@
 //! the list with the real hooks behind it.
 
 pub mod advance;
+mod approval;
 mod cancel;
 mod changes;
 mod handover;
@@ -16,6 +17,7 @@ mod setup;
 pub mod step;
 
 pub use advance::Flow;
+pub use approval::approve;
 pub use cancel::{Cancelled, Cancelling};
 pub use changes::recover;
 pub use handover::{Attachment, Handover};

@@ -46,6 +46,7 @@ impl<'a> Pass<'a> {
             flow = Flow::Suspended;
         }
         self.end_abandoned_scripts();
+        super::approval::remove_stale_holds(self.setup, list);
         let for_hooks = Vec::from_iter(list.iter().filter(|entry| entry.kind != Kind::Merged));
         let is_new = |entry: &&&Entry| {
             entry.kind != Kind::NothingToDo && journal.state(&entry.id) == State::New
@@ -59,7 +60,7 @@ impl<'a> Pass<'a> {
             if stop::requested() {
                 flow = Flow::Suspended;
             }
-            if flow == Flow::Suspended && !was_queued {
+            if flow != Flow::Finished && !was_queued {
                 continue;
             }
             let deployment = entry.open();
@@ -68,7 +69,7 @@ impl<'a> Pass<'a> {
                 was_queued.then(|| self.answered_meanwhile(&deployment)).flatten()
             {
                 observer.finished(cancelled);
-            } else if flow == Flow::Suspended {
+            } else if flow != Flow::Finished {
                 observer.finished(Report::unfinished(
                     &deployment,
                     "not reached; the next pass runs it",
@@ -94,7 +95,7 @@ impl<'a> Pass<'a> {
     /// The report on a deployment that `cancel` has answered while it was queued.
     fn answered_meanwhile(&self, deployment: &Deployment) -> Option<Report> {
         let journal = &self.setup.journal;
-        let is_answered = matches!(journal.state(&deployment.id), State::Unsent(_) | State::Done);
+        let is_answered = journal.state(&deployment.id).has_ended();
         let outcome = is_answered.then(|| journal.result(&deployment.id))?.ok()??;
         let message = outcome.text(Outcome::STDERR);
         Some(Report::of(deployment, outcome, message.trim_end()))

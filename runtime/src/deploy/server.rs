@@ -11,7 +11,7 @@ use super::{Execution, Observer, Report, Runner, Setup, Status, Supervisor};
 use crate::changes;
 use crate::delivery::{Origin, Pending};
 use crate::journal::log::Log;
-use crate::journal::{Audit, Claim};
+use crate::journal::{Audit, Claim, HeldBy};
 use crate::model::{Deployment, DeploymentId};
 use crate::policy::{OnInterrupt, OnWithdraw, SandboxSpec};
 use crate::run::{Cancellation, Canceller, Monitor, Stream, stop};
@@ -32,6 +32,15 @@ impl Host for Server<'_, '_> {
 
     fn on_interrupt(&self, deployment: &Deployment) -> OnInterrupt {
         self.setup.on_interrupt(&deployment.kind)
+    }
+
+    /// One that policy refuses anyway fails at once, or any stack could hold up the rest.
+    fn needs_approval(&self, deployment: &Deployment) -> bool {
+        self.setup.policy.needs_approval(&deployment.kind) && self.runner.admit(deployment).is_ok()
+    }
+
+    fn held_by(&self) -> HeldBy {
+        self.setup.held_by
     }
 
     fn is_withdrawn(&self, id: &DeploymentId) -> bool {

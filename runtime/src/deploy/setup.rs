@@ -11,7 +11,7 @@ use super::Handover;
 use crate::catalog::is_this_binary;
 use crate::delivery::{Attempt, Delivery, Listing, RealClock, RealHeat, Verdict};
 use crate::http::Client;
-use crate::journal::Journal;
+use crate::journal::{HeldBy, Journal};
 use crate::model::{DeploymentId, Kind};
 use crate::paths::{self, Paths};
 use crate::policy::{OnInterrupt, Policy};
@@ -36,6 +36,8 @@ pub struct Setup {
     pub agent_resends: bool,
     /// Whether a person has asked for the run, so that it goes ahead whatever Heat lists.
     pub ignores_withdrawals: bool,
+    /// What must be repeated to run a deployment that this pass holds for approval.
+    pub held_by: HeldBy,
     /// `HEAT_CONFIG_NOTIFY`: a program that signals in our place.
     pub notify_program: Option<PathBuf>,
     way_to_heat: OnceCell<(Arc<RealHeat>, Option<Arc<Listing>>)>,
@@ -46,7 +48,7 @@ pub struct Setup {
 impl Setup {
     /// For a person, who can mend bad policy and try again.
     pub fn load(paths: &Paths) -> Result<Self> {
-        Ok(Self::new(paths, Ok(Policy::load(paths)?), None))
+        Ok(Self { held_by: HeldBy::Person, ..Self::new(paths, Ok(Policy::load(paths)?), None) })
     }
 
     /// For a pass that nobody watches. Bad policy runs nothing, and Heat is told why.
@@ -71,6 +73,7 @@ impl Setup {
             settings,
             agent_resends: handover.as_ref().is_some_and(|handover| handover.resends),
             ignores_withdrawals: false,
+            held_by: HeldBy::Refresh,
             handover,
             notify_program: paths::from_env("HEAT_CONFIG_NOTIFY")
                 .filter(|program| !is_this_binary(program)),

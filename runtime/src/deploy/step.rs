@@ -28,6 +28,8 @@ pub struct Facts<'a> {
     pub is_awaited: bool,
     /// Whether a whole list from Heat, newer than the one in hand, lacks it.
     pub is_withdrawn: bool,
+    /// Whether policy wants a person's approval, and this very content has none.
+    pub lacks_approval: bool,
     pub on_interrupt: OnInterrupt,
 }
 
@@ -37,6 +39,8 @@ pub enum Step {
     Run {
         reboots: u32,
     },
+    /// Keep it, and those behind it, waiting until a person approves or cancels it.
+    Hold,
     /// Record and send a result, without running anything.
     Answer(Answer),
     /// Hand the stored result to delivery, which knows whether Heat has refused it for good.
@@ -68,7 +72,7 @@ pub enum Why {
 }
 
 pub fn next_step(facts: &Facts<'_>) -> Step {
-    let Facts { occasion, state, kind, is_awaited, on_interrupt, .. } = *facts;
+    let Facts { occasion, state, kind, is_awaited, lacks_approval, on_interrupt, .. } = *facts;
     if (*kind == Kind::Merged) != (occasion == Occasion::RefreshEnded) {
         return Step::Nothing(Why::NotNow);
     }
@@ -90,6 +94,11 @@ pub fn next_step(facts: &Facts<'_>) -> Step {
         (_, OnInterrupt::Ignore) if was_interrupted => Step::LeaveUnanswered,
         // Heat does not wait for NO_SIGNAL, so it may have moved on from one that is still wanted.
         (Occasion::Turn, _) if facts.is_withdrawn && is_awaited => Step::Nothing(Why::Withdrawn),
+        // Nobody can approve one that is withdrawn, so it would hold up the rest for ever.
+        (Occasion::Turn, _) if lacks_approval && facts.is_withdrawn => {
+            Step::Nothing(Why::Withdrawn)
+        }
+        (Occasion::Turn, _) if lacks_approval => Step::Hold,
         (Occasion::Turn, _) => Step::Run { reboots },
         (Occasion::RefreshFailedEarly, _) if is_awaited => Step::Answer(Answer::RefreshFailed),
         (Occasion::RefreshFailedEarly | Occasion::RefreshFailedLate, _) => {
@@ -109,7 +118,15 @@ mod tests {
 
     fn facts<'a>(occasion: Occasion, state: &'a State, kind: &'a Kind) -> Facts<'a> {
         let on_interrupt = OnInterrupt::Fail;
-        Facts { occasion, state, kind, is_awaited: true, is_withdrawn: false, on_interrupt }
+        Facts {
+            occasion,
+            state,
+            kind,
+            is_awaited: true,
+            is_withdrawn: false,
+            lacks_approval: false,
+            on_interrupt,
+        }
     }
 
     fn hook() -> Kind {
@@ -149,6 +166,24 @@ mod tests {
         {
             let facts = Facts { is_awaited, is_withdrawn: true, ..facts(Turn, &State::New, &kind) };
             assert_eq!(next_step(&facts), step);
+        }
+    }
+
+    #[test]
+    fn without_approval_whatever_would_run_is_held_unless_it_is_withdrawn() {
+        let (kind, marker) = (hook(), Marker::default());
+        for state in [State::New, State::Interrupted(marker.clone()), State::Rebooting(marker)] {
+            let unapproved = |occasion| Facts {
+                lacks_approval: true,
+                on_interrupt: OnInterrupt::Rerun,
+                ..facts(occasion, &state, &kind)
+            };
+            assert_eq!(next_step(&unapproved(Turn)), Step::Hold);
+            assert_eq!(next_step(&unapproved(Cancel)), Step::Answer(Answer::Cancelled));
+            for is_awaited in [true, false] {
+                let withdrawn = Facts { is_awaited, is_withdrawn: true, ..unapproved(Turn) };
+                assert_eq!(next_step(&withdrawn), Step::Nothing(Why::Withdrawn));
+            }
         }
     }
 

@@ -17,8 +17,8 @@ use crate::sandbox::Trace;
 
 /// It is a lock on the deployment's marker, so it ends with the process that holds it.
 pub struct Claim {
-    journal: Journal,
-    id: DeploymentId,
+    pub(super) journal: Journal,
+    pub(super) id: DeploymentId,
     /// `None` if the deployment is done. An error says why no marker could be made.
     lock: io::Result<Option<Guard>>,
 }
@@ -188,10 +188,11 @@ impl Claim {
         self.settle()
     }
 
-    /// Makes the deployment new again.
+    /// Makes the deployment new again. An approval was for the earlier run.
     pub fn forget(self) -> Result<()> {
         let record = self.journal.record_path(&self.id);
         let forget = || {
+            self.remove_hold_durably()?;
             self.remove(&record)?;
             self.journal.slot(&self.id)?.map_or(Ok(()), |_| self.journal.reserve(&self.id, None))
         };
@@ -217,7 +218,7 @@ impl Claim {
         self.journal.reserve(&self.id, None)
     }
 
-    fn check_lock(&self) -> io::Result<()> {
+    pub(super) fn check_lock(&self) -> io::Result<()> {
         self.lock
             .as_ref()
             .map(drop)
@@ -253,7 +254,7 @@ impl Claim {
     /// comes second, where it is free.
     fn write_record(&self, content: &[u8]) -> io::Result<()> {
         let (disk, record) = (&self.journal.disk, self.journal.record_path(&self.id));
-        self.through_draft(content, |draft| {
+        self.through_draft(&record, content, |draft| {
             disk.sync(&self.journal.unfinished)?;
             disk.rename(draft, &record)
         })
@@ -264,24 +265,24 @@ impl Claim {
         self.journal.disk.create(&self.journal.record_path(&self.id))
     }
 
-    fn replace(&self, file: &Path, content: &[u8]) -> io::Result<()> {
-        self.through_draft(content, |draft| self.journal.disk.rename(draft, file))
+    pub(super) fn replace(&self, file: &Path, content: &[u8]) -> io::Result<()> {
+        self.through_draft(file, content, |draft| self.journal.disk.rename(draft, file))
     }
 
     /// Puts `content` on disk under a hidden name, so that `publish` can give it its own at once.
     fn through_draft(
         &self,
+        file: &Path,
         content: &[u8],
         publish: impl FnOnce(&Path) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (disk, draft) =
-            (&self.journal.disk, self.journal.deployed.join(format!(".{}", self.id)));
+        let (disk, draft) = (&self.journal.disk, file.with_file_name(format!(".{}", self.id)));
         let written = disk.write(&draft, content).and_then(|()| disk.sync(&draft));
         written.and_then(|()| publish(&draft)).inspect_err(|_| _ = disk.remove(&draft))
     }
 
     /// Returns whether it was there.
-    fn remove(&self, file: &Path) -> io::Result<bool> {
+    pub(super) fn remove(&self, file: &Path) -> io::Result<bool> {
         match self.journal.disk.remove(file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             removed => removed.map(|()| true),

@@ -17,6 +17,7 @@
 mod audit;
 mod claim;
 pub mod disk;
+mod hold;
 mod lock;
 pub mod log;
 mod reserve;
@@ -32,6 +33,7 @@ use serde::{Deserialize, Serialize};
 pub use audit::Audit;
 pub use claim::{Claim, Stored};
 use disk::{Disk, Guard, RealDisk, Wait};
+pub use hold::{HeldBy, Hold};
 pub use lock::Lock;
 use reserve::Slot;
 
@@ -45,6 +47,7 @@ pub struct Journal {
     deployed: PathBuf,
     old_deployed: PathBuf,
     unfinished: PathBuf,
+    held: PathBuf,
     reserves: [PathBuf; 2],
     logs: PathBuf,
     is_system: bool,
@@ -62,6 +65,12 @@ pub enum State {
     Done,
     /// The journal cannot be read, for this reason. It must count neither as new nor as done.
     Unknown(String),
+}
+
+impl State {
+    pub fn has_ended(&self) -> bool {
+        matches!(self, Self::Unsent(_) | Self::Done)
+    }
 }
 
 /// A marker's existence is what counts. Its content is detail, and a damaged one is all defaults.
@@ -94,6 +103,7 @@ impl Journal {
             deployed: paths.deployed(),
             old_deployed: paths.old_deployed(),
             unfinished: paths.state("unfinished"),
+            held: paths.state("held"),
             reserves: [paths.state("reserve"), paths.at("/var/run/heatshield/reserve")],
             logs: paths.state("logs"),
             is_system: paths.is_system(),

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use tracing::Level;
 
-use crate::deploy::{Flow, Logged, Pass, Setup};
+use crate::deploy::{Logged, Pass, Setup};
 use crate::paths::Paths;
 use crate::{log, refresh};
 
@@ -27,8 +27,5 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
     let setup = Setup::unattended(paths);
     let flow = Pass::begin(&setup)?.deploy(&deployments.unwrap_or_default(), &mut Logged);
     setup.finish_unattended();
-    Ok(match flow {
-        Flow::Finished => ExitCode::SUCCESS,
-        Flow::Suspended => refresh::SUSPENDED.into(),
-    })
+    Ok(refresh::exit_status(flow).into())
 }

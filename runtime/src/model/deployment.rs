@@ -2,7 +2,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::salvage::Salvage;
-use super::{DeploymentId, Group, Raw, json, python};
+use super::{DeploymentId, Digest, Group, Raw, json, python};
 
 const UNGROUPED: &str = "Heat::Ungrouped";
 
@@ -73,6 +73,13 @@ impl Deployment {
     pub fn may_be_merged(entry: &Raw) -> bool {
         let group = entry.get("group").map_or(Ok(Value::Null), |group| group.parse());
         entry.is_object() && group.is_ok_and(|name| is_merged_group(&name) || name == "component")
+    }
+
+    /// Of all that a hook is given. The order of keys does not count, since sources differ in it.
+    pub fn digest(&self) -> Digest {
+        let mut document = self.document.clone();
+        document.sort_all_objects();
+        Digest::of(document.to_string().as_bytes())
     }
 
     pub fn name(&self) -> &str {

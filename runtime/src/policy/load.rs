@@ -117,6 +117,9 @@ impl Merged {
             // A table such as [hook."Acme::Tool"] is a mistake, but we know which group it is for.
             let group = Group::from_metadata(name.get_ref());
             let group = group.map_err(|error| at(start, &error.to_string()))?;
+            if let Some(message) = futile_approval(&group, &table) {
+                return Err(at(start, &message));
+            }
             let checked =
                 name.get_ref().parse::<Group>().map_err(|why| at(start, &why.to_string()));
             let checked = checked.and_then(|_| {
@@ -145,6 +148,24 @@ impl Merged {
         policy.file = file;
         Ok(policy)
     }
+}
+
+/// No hook runs under these names, so a bad table would stop nothing that `approval` was meant to.
+fn futile_approval(group: &Group, table: &Spanned<DeValue<'_>>) -> Option<String> {
+    let approval = table.get_ref().as_table()?.get("approval")?.get_ref();
+    let cause = match group.as_str() {
+        _ if approval.as_bool() == Some(false) => return None,
+        "os-apply-config" | "HeatUngrouped" => {
+            "its configs have no hook, and are merged before any deployment has its turn. Remove \
+             the key; `merge_config = false` refuses them all"
+        }
+        "component" => {
+            "a software component runs under the table of its `tool`. Put the key there, as in \
+             [hook.script]"
+        }
+        _ => return None,
+    };
+    Some(format!("`approval` cannot hold the group {group}: {cause}"))
 }
 
 /// TOML puts a key that is written below a table's header into that table. If it was meant to

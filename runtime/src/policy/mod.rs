@@ -24,7 +24,7 @@ pub use source::{Provider, Source};
 pub use spec::{GET_LANDLOCK, Identity, SandboxSpec, SpecRefusal, ViewKind, landlock_abi, spec};
 
 use crate::capability::list_line;
-use crate::model::{Deployment, Group};
+use crate::model::{Deployment, Group, Kind};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -55,6 +55,12 @@ impl Policy {
     pub fn table(&self, group: &Group) -> Result<Option<&Rules>> {
         let table = self.tables.get(group).map(Result::as_ref).transpose();
         table.map_err(|mistake| anyhow!("{mistake}"))
+    }
+
+    /// Whether deployments of this kind wait for a person. Under a bad table they fail instead.
+    pub fn needs_approval(&self, kind: &Kind) -> bool {
+        let Kind::Hook(group) = kind else { return false };
+        self.table(group).ok().flatten().is_some_and(|rules| rules.approval)
     }
 
     /// The groups that have a table, good or bad.

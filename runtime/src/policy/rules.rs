@@ -38,6 +38,7 @@ pub struct Rules {
     pub user: Option<String>,
     pub signal_credentials: Option<bool>,
     pub reboot: bool,
+    pub approval: bool,
     pub on_interrupt: OnInterrupt,
     pub on_withdraw: Option<OnWithdraw>,
 

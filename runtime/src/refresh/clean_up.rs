@@ -44,6 +44,9 @@ pub fn clean_up(
     })?;
     let lists = lists?;
     setup.check_policy()?;
+    if is_about_to_hold(setup, group, in_hand) {
+        return Ok(());
+    }
 
     let others = origins.ids().map(|id| name_only(&setup.journal.record(&id), group));
     let listed = lists.all.iter().flat_map(|(_, list)| list);
@@ -51,12 +54,39 @@ pub fn clean_up(
         in_hand.iter().chain(listed).filter(|entry| may_be_of(entry, group)).map(|entry| {
             let deployment = entry.open();
             // A refusal is no withdrawal, but the hook must not act on what was refused either.
-            let is_taken = matches!(entry.kind, Kind::Hook(_)) && runner.admit(&deployment).is_ok();
+            let is_taken = matches!(entry.kind, Kind::Hook(_))
+                && runner.admit(&deployment).is_ok()
+                && !lacks_approval(setup, &deployment);
             if is_taken { deployment } else { name_only(&deployment, group) }
         });
     let mut seen: HashSet<DeploymentId> = HashSet::new();
     let kept = Vec::from_iter(listed.chain(others).filter(|one| seen.insert(one.id.clone())));
     runner.prune(hook, &kept)
+}
+
+/// What an update replaces must stay up for as long as the update waits for a person.
+fn is_about_to_hold(setup: &Setup, group: &Group, list: &[Entry]) -> bool {
+    let (journal, kind) = (&setup.journal, Kind::Hook(group.clone()));
+    let is_due = |entry: &&Entry| {
+        entry.kind == kind
+            && !journal.state(&entry.id).has_ended()
+            && !setup.withdrawals().is_some_and(|heat| heat.is_withdrawn(&entry.id))
+    };
+    setup.policy.needs_approval(&kind)
+        && list.iter().find(is_due).is_some_and(|next| !journal.is_approved(&next.open()))
+}
+
+/// A config that is held, or that a person has cancelled, must not decide what is removed.
+fn lacks_approval(setup: &Setup, deployment: &Deployment) -> bool {
+    let (journal, id) = (&setup.journal, &deployment.id);
+    let has_succeeded = || {
+        let result = journal.result(id).ok().flatten();
+        result.is_some_and(|result| result.failure_reason(deployment).is_none())
+            && journal.record(id).digest() == deployment.digest()
+    };
+    setup.policy.needs_approval(&deployment.kind)
+        && !journal.is_approved(deployment)
+        && !has_succeeded()
 }
 
 /// An error if the lists are in doubt.

@@ -10,8 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tracing::Level;
 
-use super::SUSPENDED;
-use crate::deploy::{Flow, Setup};
+use crate::deploy::Setup;
 use crate::paths::Paths;
 use crate::settings::REFRESH;
 use crate::{files, log};
@@ -30,7 +29,7 @@ pub fn run_locked(setup: &Setup, lock_file: &Path, timeout: Option<Duration>) ->
     };
     let ended = super::run(setup, timeout);
     let _ = lock.set_len(0);
-    Ok(if ended? == Flow::Finished { 0 } else { SUSPENDED })
+    ended.map(super::exit_status)
 }
 
 /// The pass that the agent starts, with a socket as its stdin. It writes its exit status there as

@@ -37,6 +37,17 @@ pub const PHASES: [&str; 4] = ["pre-configure", "configure", "post-configure", "
 /// The exit status after [`Flow::Suspended`]. It is not 0, so that the caller tries again.
 pub const SUSPENDED: u8 = 75;
 
+/// The exit status after [`Flow::Held`]. An agent then waits for a person before it tries again.
+pub const HELD: u8 = 76;
+
+pub fn exit_status(flow: Flow) -> u8 {
+    match flow {
+        Flow::Finished => 0,
+        Flow::Suspended => SUSPENDED,
+        Flow::Held => HELD,
+    }
+}
+
 const BASE_VARIABLE: &str = "OS_REFRESH_CONFIG_BASE_DIR";
 
 /// The directory that holds the phases.
@@ -69,7 +80,7 @@ fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         ended => ended,
     };
     let concluded = match &ended {
-        Ok(Flow::Suspended) => Ok(Flow::Suspended),
+        Ok(flow @ (Flow::Suspended | Flow::Held)) => Ok(*flow),
         Ok(Flow::Finished) => refresh.answer(None),
         Err(error) => Ok(refresh.fail(error)),
     };
@@ -93,7 +104,7 @@ impl Refresh<'_> {
     fn phases(&mut self) -> Result<Flow> {
         for phase in PHASES {
             let flow = self.phase(phase).with_context(|| format!("the {phase} phase failed"))?;
-            if flow == Flow::Suspended {
+            if flow != Flow::Finished {
                 return Ok(flow);
             }
         }
@@ -114,8 +125,9 @@ impl Refresh<'_> {
                 Part::File(path) => self.file(&path),
                 Part::Step(step) => self.step(step),
             };
-            if flow.with_context(|| format!("{name} failed"))? == Flow::Suspended {
-                return Ok(Flow::Suspended);
+            let flow = flow.with_context(|| format!("{name} failed"))?;
+            if flow != Flow::Finished {
+                return Ok(flow);
             }
         }
         Ok(Flow::Finished)
@@ -140,6 +152,7 @@ impl Refresh<'_> {
         self.hooks_had_their_turn |= deploys && (reply.is_ok() || self.children.timed_out());
         match reply? {
             Reply::Suspended => return Ok(Flow::Suspended),
+            Reply::Held => return Ok(Flow::Held),
             Reply::Rendered(rendered) => self.rendered = Some(rendered),
             Reply::Done => {}
         }

@@ -73,6 +73,7 @@ pub enum Reply {
     Done,
     Rendered(Rendered),
     Suspended,
+    Held,
 }
 
 /// Steps that follow each other share one pass.
@@ -104,7 +105,11 @@ impl<'a> Steps<'a> {
             }
             Step::Answer(ending) => self.answer(ending)?,
         };
-        Ok(if flow == Flow::Suspended { Reply::Suspended } else { Reply::Done })
+        Ok(match flow {
+            Flow::Finished => Reply::Done,
+            Flow::Suspended => Reply::Suspended,
+            Flow::Held => Reply::Held,
+        })
     }
 
     fn render(&self) -> Result<Rendered> {

@@ -4,6 +4,7 @@
 
 mod adopting;
 mod answers;
+mod approving;
 mod bad_values;
 mod cancelling;
 mod collecting;

@@ -1,5 +1,5 @@
 //! Drives the real journal, next-step function and delivery through seeded schedules of crashes,
-//! failing disks, an unreliable Heat, withdrawals and cancels, and checks two rules throughout:
+//! failing disks, an unreliable Heat, withdrawals, approvals and cancels, and checks two rules throughout:
 //! the answer is what happened, and nothing is removed on doubt.
 //!
 //! `HEATSHIELD_SIMULATION_RUNS` sets how many schedules run, and `HEATSHIELD_SIMULATION_SEED` the
@@ -34,11 +34,16 @@ fn add_deployment(shared: &Shared) {
         Deployment::new(json!({"id": id, "group": "g", "inputs": Vec::from_iter(inputs)}));
     let policies = [OnInterrupt::Fail, OnInterrupt::Fail, OnInterrupt::Rerun, OnInterrupt::Ignore];
     let on_interrupt = policies[world.random.usize(..4)];
-    world.note(format!("Heat lists {id}: awaited {is_awaited}, {on_interrupt:?}"));
+    let needs_approval = world.random.u8(..5) == 0;
+    world.note(format!(
+        "Heat lists {id}: awaited {is_awaited}, {on_interrupt:?}, approval {needs_approval}"
+    ));
     world.deployments.push(Facts {
         entry: Entry::from(&deployment),
         is_awaited,
         on_interrupt,
+        needs_approval,
+        may_be_approved: false,
         is_listed: true,
         withdrawn_at: None,
         starts: 0,
@@ -92,16 +97,17 @@ fn disturb(shared: &Shared) {
 /// Runs one process, which may be killed at any step, and then perhaps cuts the power.
 fn run_a_process(shared: &Shared, journal: &Journal, may_cut_power: bool) {
     let steps_left = (shared.roll(2) == 0).then(|| shared.roll(160));
-    let (kind, chosen) = (shared.roll(10), any_deployment(shared).unwrap());
+    let (kind, chosen) = (shared.roll(12), any_deployment(shared).unwrap());
     shared.world().steps_left = steps_left;
     shared.world().note(format!("process {kind} starts"));
     let ran = catch_unwind(AssertUnwindSafe(|| {
         let mut process = Process::new(shared, journal);
         match kind {
-            0 => process.pass(Occasion::RefreshFailedEarly),
+            0 => _ = process.pass(Occasion::RefreshFailedEarly),
             1 => drop(process.cancel(&chosen)),
             2 => process.resend(Origin::LeftOver),
-            _ => process.pass(Occasion::Turn),
+            3 | 4 => journal.holds().iter().for_each(|id| process.approve(id)),
+            _ => _ = process.pass(Occasion::Turn),
         }
     }));
     let world = &mut *shared.world();
@@ -126,7 +132,10 @@ fn check_after_recovery(shared: &Shared, journal: &Journal) {
     world.note("all is well again".into());
     (world.files.condition, world.heat_is_reliable) = (Condition::Healthy, true);
     drop(world);
-    Process::new(shared, journal).pass(Occasion::Turn);
+    while let Some(held) = Process::new(shared, journal).pass(Occasion::Turn) {
+        Process::new(shared, journal).approve(&held);
+        assert!(journal.hold(&held).is_some_and(|hold| hold.approved), "{held} is held for ever");
+    }
     Process::new(shared, journal).resend(Origin::LeftOver);
     Process::new(shared, journal).resend(Origin::Retry);
 
@@ -169,7 +178,7 @@ fn run_schedule(shared: &Shared) {
 fn every_answer_is_true_and_nothing_is_removed_on_doubt() {
     let (runs, first) =
         (setting("HEATSHIELD_SIMULATION_RUNS", 1500), setting("HEATSHIELD_SIMULATION_SEED", 0));
-    let mut counts = [0; 5];
+    let mut counts = [0; 6];
     for seed in first..first + runs {
         let shared = Shared::new(seed);
         if catch_unwind(AssertUnwindSafe(|| run_schedule(&shared))).is_err() {
@@ -182,14 +191,16 @@ fn every_answer_is_true_and_nothing_is_removed_on_doubt() {
                 facts.was_cancelled,
                 facts.was_unstored,
                 !facts.is_listed,
+                facts.needs_approval && facts.was_applied,
             ];
             counts.iter_mut().zip(seen).for_each(|(count, is_so)| *count += u64::from(is_so));
         }
     }
-    let [all, applied, cancelled, unstored, withdrawn] = counts;
+    let [all, applied, cancelled, unstored, withdrawn, approved] = counts;
     println!(
         "{runs} schedules from seed {first}: {all} deployments, {applied} applied, {cancelled} \
-         cancelled, {unstored} with a result that the disk refused, {withdrawn} withdrawn"
+         cancelled, {unstored} with a result that the disk refused, {withdrawn} withdrawn, \
+         {approved} applied after approval"
     );
     assert!(runs < 1000 || counts.iter().all(|count| *count > runs / 20), "some fault is too rare");
 }

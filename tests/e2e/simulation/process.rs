@@ -1,5 +1,5 @@
-//! One process on the simulated server: a pass, the agent resending, or `cancel`. Only its hooks
-//! and its loop over the list are made up. All that decides or records anything is the real code.
+//! One process on the simulated server: a pass, the agent resending, `approve` or `cancel`. Only its
+//! hooks and its loop over the list are made up. All that decides or records is the real code.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,8 +8,8 @@ use anyhow::{Result, anyhow, bail};
 use heatshield::delivery::{Attempt, Clock, Listing, Origin, Pending, Queue};
 use heatshield::deploy::advance::{Advance, Flow, Host};
 use heatshield::deploy::step::Occasion;
-use heatshield::deploy::{Cancelling, Execution, Report};
-use heatshield::journal::{Audit, Claim, Journal, Marker, State};
+use heatshield::deploy::{self, Cancelling, Execution, Report};
+use heatshield::journal::{Audit, Claim, HeldBy, Journal, Marker, State};
 use heatshield::model::{Deployment, DeploymentId, Entry, Outcome};
 use heatshield::policy::OnInterrupt;
 use heatshield::run::Cancellation;
@@ -40,21 +40,35 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// Asks Heat, and goes down whatever list the cache then has.
-    pub fn pass(&mut self, occasion: Occasion) {
+    /// Asks Heat, and goes down whatever list the cache then has. Returns what it held.
+    pub fn pass(&mut self, occasion: Occasion) -> Option<DeploymentId> {
         self.check_clean_up();
         let list = self.shared.world().cached.clone().unwrap_or_default();
         self.journal.restock_reserve();
+        let mut held = None;
         for deployment in list.iter().map(Entry::open) {
             let refresh = (occasion != Occasion::Turn).then(|| Err("the refresh failed".into()));
             let (journal, deployment) = (self.journal, &deployment);
             let flow = Advance { journal, host: self, deployment, occasion, refresh }.go();
             self.send_for(Duration::ZERO);
-            if flow == Flow::Suspended && occasion == Occasion::Turn {
+            held = (flow == Flow::Held).then(|| deployment.id.clone());
+            if flow != Flow::Finished && occasion == Occasion::Turn {
                 break;
             }
         }
         self.send_for(Duration::from_secs(self.shared.roll(20).into()));
+        held
+    }
+
+    pub fn approve(&self, id: &DeploymentId) {
+        let mut world = self.shared.world();
+        world.note(format!("someone approves {id}"));
+        world.facts(id).may_be_approved = true;
+        let deployment = world.facts(id).entry.open();
+        drop(world);
+        let is_approved = deploy::approve(self.journal, self, &deployment).is_ok();
+        let is_withdrawn = self.shared.world().is_known_withdrawn(id);
+        assert!(!(is_approved && is_withdrawn), "{id} was approved after it was withdrawn");
     }
 
     /// Rule 3: a list that may be cleaned up by is a fresh and whole one from Heat.
@@ -152,6 +166,7 @@ impl<'a> Process<'a> {
         let facts = world.facts(id);
         assert!(!is_withdrawn || !facts.is_awaited, "{id} started after it was withdrawn");
         assert!(facts.answers.is_empty(), "{id} started after Heat had its answer");
+        assert!(!facts.needs_approval || facts.may_be_approved, "{id} started unapproved");
         assert!(!facts.was_cancelled, "{id} started after it was cancelled");
         assert!(!facts.is_running || disk_has_failed, "{id} runs beside itself");
         let may_rerun = facts.on_interrupt == OnInterrupt::Rerun;
@@ -172,6 +187,14 @@ impl Host for Process<'_> {
 
     fn on_interrupt(&self, deployment: &Deployment) -> OnInterrupt {
         self.shared.world().facts(&deployment.id).on_interrupt
+    }
+
+    fn needs_approval(&self, deployment: &Deployment) -> bool {
+        self.shared.world().facts(&deployment.id).needs_approval
+    }
+
+    fn held_by(&self) -> HeldBy {
+        HeldBy::Refresh
     }
 
     /// Rule 3: nothing but a withdrawal counts as one.

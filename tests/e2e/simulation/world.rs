@@ -19,6 +19,9 @@ pub struct Facts {
     pub entry: Entry,
     pub is_awaited: bool,
     pub on_interrupt: OnInterrupt,
+    pub needs_approval: bool,
+    /// Whether `approve` has been tried. One that is killed may have stored the approval.
+    pub may_be_approved: bool,
     pub is_listed: bool,
     pub withdrawn_at: Option<Duration>,
     pub starts: u32,

@@ -84,3 +84,22 @@ fn a_failed_kill_is_tried_again_and_a_bad_name_stops_no_other_project() {
     assert_eq!(host.calls(), ["docker-compose kill"; 2]);
     assert!(!host.path(&format!("{DIR}/old/docker-compose.yml")).exists());
 }
+
+#[test]
+fn a_project_is_not_touched_for_an_update_that_nobody_has_approved() {
+    let host = Host::granting("docker-compose");
+    host.fake("docker-compose", "");
+    let refresh = |list: Value| {
+        let metadata = host.write("collected.json", json!({"deployments": list}).to_string());
+        host.run(host.command(&[]).arg0("os-refresh-config").env("OS_CONFIG_FILES", metadata)).code
+    };
+    refresh(json!([project("shop", "a: {}"), project("blog", "b: {}")]));
+    host.calls();
+    host.policy("[hook.docker-compose]\nexec = 'host'\napproval = true");
+    let update = project("shop", "unwanted: {}");
+    assert_eq!((refresh(json!([update])), host.calls()), (76, vec![]));
+
+    host.run(&mut host.command(&["cancel", &update.id()])).ok();
+    assert_eq!((refresh(json!([update])), host.calls()), (0, vec!["docker-compose kill".into()]));
+    assert_eq!(host.read(&format!("{DIR}/shop/docker-compose.yml")), "a: {}");
+}

@@ -26,6 +26,9 @@ impl SandboxSpec {
             has_sandboxed_programs
                 .then(|| ("limited by", either(by_cgroup, "a cgroup", "polling"))),
         );
+        lines.extend(
+            self.approval.then(|| ("approval", "each deployment is held until approved".into())),
+        );
         lines.extend(grant.reboot.then(|| ("reboots", "yes".into())));
         lines.extend(self.missing_walls.iter().map(|wall| ("missing wall", wall.clone())));
         lines

@@ -37,6 +37,9 @@ pub struct SandboxSpec {
     /// What this machine cannot enforce, each as a sentence.
     pub missing_walls: Vec<String>,
     pub on_withdraw: OnWithdraw,
+    /// Whether a person must approve each deployment first.
+    #[serde(default)]
+    pub approval: bool,
     #[serde(default)]
     pub limited_by: LimitedBy,
 }
@@ -160,6 +163,7 @@ pub fn spec(
         missing_walls: missing_walls(&grant, identity, why_not_private, landlock_abi, limited_by),
         limited_by,
         on_withdraw: rules.on_withdraw.unwrap_or(by_default),
+        approval: rules.approval,
         grant,
         tenant,
         identity,

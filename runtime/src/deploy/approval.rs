@@ -1,0 +1,57 @@
+//! `heatshield approve`, and the holds that nothing waits on any more.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail, ensure};
+
+use super::Setup;
+use super::advance::Host;
+use crate::journal::{HeldBy, Journal, State};
+use crate::model::{Deployment, DeploymentId, Entry};
+
+/// Lets the next pass run a held deployment, as it is now. After an error it is not approved.
+pub fn approve(journal: &Journal, host: &impl Host, deployment: &Deployment) -> Result<HeldBy> {
+    let id = &deployment.id;
+    // A run keeps its claim until it ends, which is too long to wait for.
+    ensure!(journal.state(id) != State::Running, "{id} is running already");
+    let is_withdrawn = journal.hold(id).is_none_or(|hold| hold.held_by == HeldBy::Refresh)
+        && host.is_withdrawn(id);
+    let claim = journal.claim(id);
+    let hold = match (claim.state(), journal.hold(id)) {
+        (State::Unknown(cause), _) => bail!(cause),
+        (State::Unsent(_) | State::Done, _) => {
+            bail!("{id} has already finished; `heatshield status {id}` shows how")
+        }
+        _ if is_withdrawn => bail!(
+            "{id} cannot be approved, because Heat has replaced or withdrawn it; \
+             `heatshield status` shows what Heat wants now"
+        ),
+        (_, None) => bail!("{id} is not held; `heatshield status {id}` shows what it waits for"),
+        (_, Some(hold)) => hold,
+    };
+    ensure!(
+        hold.digest == deployment.digest(),
+        "{id} has changed since it was held; look at it again once `heatshield status` shows it as held"
+    );
+    let held_by = hold.held_by;
+    claim.approve(hold)?;
+    Ok(held_by)
+}
+
+/// Removes the holds of deployments that have ended, or that the server's own `list` has lost.
+/// Nothing is lost by a mistake here: a deployment that comes back is held again.
+pub(super) fn remove_stale_holds(setup: &Setup, list: &[Entry]) {
+    let (journal, held) = (&setup.journal, setup.journal.holds());
+    if held.is_empty() {
+        return;
+    }
+    let listed: HashSet<&DeploymentId> = list.iter().map(|entry| &entry.id).collect();
+    let is_withdrawn = |id: &DeploymentId| {
+        setup.held_by == HeldBy::Refresh
+            && journal.hold(id).is_none_or(|hold| hold.held_by == HeldBy::Refresh)
+            && setup.withdrawals().map_or(!listed.contains(id), |heat| heat.is_withdrawn(id))
+    };
+    for id in held.iter().filter(|id| journal.state(id).has_ended() || is_withdrawn(id)) {
+        let _ = journal.try_claim(id).map(|claim| claim.remove_hold());
+    }
+}
