@@ -4,10 +4,11 @@
 //! `cargo run -p heatshield-fuzz --bin TARGET FILE...` replays what it found.
 
 use heatshield::catalog::Component;
-use heatshield::model::{Deployment, Kind, Raw, json};
+use heatshield::model::{Deployment, Kind, Outcome, Raw, json};
 use heatshield::policy::{Policy, Source};
 use heatshield::render::{Tree, mustache};
 use heatshield::settings::ini;
+use heatshield::template::{Environment, Template, Turn, recognize};
 use heatshield::text::Gutter;
 use heatshield::worker::protocol;
 use serde_json::Value;
@@ -46,6 +47,26 @@ pub fn deployment(bytes: &[u8]) {
         assert!(!name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0']));
     }
     assert!(!deployment.without_signal_credentials().inputs().contains_key("deploy_password"));
+}
+
+/// A HOT template. `tests/lab/templates` makes a good corpus to start from.
+pub fn hot(bytes: &[u8]) {
+    let (text, path) = (String::from_utf8_lossy(bytes), "/nonexistent/stack.yaml".as_ref());
+    let Ok(Some(parsed)) = recognize(&text, path) else { return };
+    // The search must not read this machine's files.
+    if parsed.to_string().contains("get_file") {
+        return;
+    }
+    let Ok(template) = Template::new(parsed, path, Environment::default(), None) else { return };
+    let (mut progress, mut ids) = (template.start(), std::collections::HashSet::new());
+    while let Some(wave) = progress.next_wave() {
+        for turn in wave {
+            let Turn::Ready(deployment) = turn else { continue };
+            assert!(!heatshield::signal::is_awaited(&deployment), "a template would be signalled");
+            assert!(ids.insert(deployment.id.clone()), "a deployment was handed out twice");
+            progress.complete(&deployment.id, Some(&Outcome::default()));
+        }
+    }
 }
 
 pub fn settings(bytes: &[u8]) {

@@ -14,6 +14,7 @@ pub mod refresh;
 pub mod render;
 
 pub mod deploy;
+pub mod template;
 
 pub mod delivery;
 

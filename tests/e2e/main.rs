@@ -17,4 +17,5 @@ mod sandbox;
 mod scripts;
 mod simulation;
 mod stored;
+mod templates;
 mod tools;

@@ -68,6 +68,18 @@ impl Stack {
         Self { path: format!("stacks/{name}/{}", reply["stack"].id()) }
     }
 
+    /// The stack that Heat makes for a resource such as a group.
+    pub fn nested(&self, resource: &str) -> Self {
+        let path = format!("{}/resources/{resource}", self.path);
+        poll("the nested stack", || {
+            let links = heat(Method::GET, &path, None).1["resource"]["links"].take();
+            let link = links.as_array()?.iter().find(|link| link["rel"] == "nested")?;
+            Some(Self {
+                path: format!("stacks/{}", link["href"].as_str()?.split_once("/stacks/")?.1),
+            })
+        })
+    }
+
     pub fn update(&self, parameters: Value) {
         self.change(Method::PATCH, "", Some(json!({"parameters": parameters, "timeout_mins": 30})));
     }
@@ -137,7 +149,7 @@ impl Stack {
 
 /// Like `wait_for`, but sparing of Heat.
 #[track_caller]
-fn poll<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn poll<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     wait_for(what, || {
         check().or_else(|| {
             std::thread::sleep(Duration::from_millis(400));

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::apply_template::Applying;
 use super::console::Console;
 pub use super::console::Format;
 use super::input::{self, Input, Step};
 use crate::agent::status;
 use crate::delivery::Verdict;
-use crate::deploy::{Flow, Pass, Setup, Status};
+use crate::deploy::{Flow, Observer, Pass, Report, Setup, Status};
 use crate::model::{Entry, Raw};
 use crate::paths::Paths;
 use crate::{log, refresh};
@@ -22,7 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Exits 0; 1 if a deployment failed or was left unfinished, or Heat did not take a result; or 2
 /// for unusable input.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  heatshield apply metadata.json --policy policy.toml")]
+#[command(after_help = "Example:\n  heatshield apply metadata.json --policy policy.toml\n  \
+    heatshield apply stack.yaml --parameter port=8080 --server web")]
 pub struct Args {
     #[command(flatten)]
     input: input::Args,
@@ -37,7 +39,7 @@ pub struct Args {
 }
 
 /// Whether deployments that have run before run again.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Again {
     Yes,
     No,
@@ -45,39 +47,73 @@ pub enum Again {
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let (input, setup) = (Input::load(&args.input)?, Setup::load(paths)?);
-    let Some(Step::Run(list)) = input.steps().next_step() else { return Ok(ExitCode::SUCCESS) };
     let mut pass = Pass::begin(&setup)?;
-    refresh::note_applied(&setup, &mut pass.runner, &list)?;
-    // Without this the deployments still run, but those that are queued cannot be seen.
-    let _announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
     let again = if args.force { Again::Yes } else { Again::No };
-    run_now(&setup, pass, &input.metadata, &list, again, Format::json_if(args.json))
+    let mut console = Console::new(Format::json_if(args.json));
+    let (mut steps, mut flow) = (input.steps(), Flow::Finished);
+    let mut template = input.is_template().then(|| Applying::new(&setup));
+    while let Some(step) = steps.next_step() {
+        let list = match step {
+            Step::Run(list) => list,
+            Step::Blocked(report) => {
+                console.finished(report);
+                continue;
+            }
+        };
+        if flow != Flow::Finished {
+            let reason = "not reached; the next `apply` runs it";
+            list.iter().for_each(|one| console.finished(Report::unfinished(&one.open(), reason)));
+            continue;
+        }
+        refresh::note_applied(&setup, &mut pass.runner, &list)?;
+        // Without this the deployments still run, but those that are queued cannot be seen.
+        let _announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
+        forget_if(again, &pass, &list)?;
+        let reported = console.reports.len();
+        flow = match &mut template {
+            Some(template) => template.deploy(&mut pass, &list, &mut steps, &mut console)?,
+            None => deploy(&setup, &mut pass, &input.metadata, &list, &mut console),
+        };
+        // Merged configs are answered last, but belong where the file has them.
+        let places: HashMap<_, _> = list.iter().map(|one| &one.id).zip(0_usize..).collect();
+        console.reports[reported..].sort_by_key(|report| places.get(&report.id).copied());
+    }
+    finish(&setup, pass, flow, &console)
 }
 
-pub fn run_now(
+/// Runs one deployment that the journal or Heat's list holds.
+pub fn run_now(setup: &Setup, entry: Entry, again: Again) -> Result<ExitCode> {
+    let (mut pass, list) = (Pass::begin(setup)?, [entry]);
+    forget_if(again, &pass, &list)?;
+    let mut console = Console::new(Format::Text);
+    let flow = deploy(setup, &mut pass, &Raw::default(), &list, &mut console);
+    finish(setup, pass, flow, &console)
+}
+
+fn forget_if(again: Again, pass: &Pass<'_>, list: &[Entry]) -> Result<()> {
+    list.iter().filter(|_| again == Again::Yes).try_for_each(|entry| pass.forget(&entry.id))
+}
+
+fn deploy(
     setup: &Setup,
-    mut pass: Pass<'_>,
+    pass: &mut Pass<'_>,
     document: &Raw,
     list: &[Entry],
-    again: Again,
-    format: Format,
-) -> Result<ExitCode> {
-    if again == Again::Yes {
-        list.iter().try_for_each(|entry| pass.forget(entry))?;
-    }
-    let mut console = Console::new(format);
+    console: &mut Console,
+) -> Flow {
     let (decisions, rendered) = refresh::render_merged(setup, document, list);
-    let mut flow = pass.deploy(list, &mut console);
-    if flow == Flow::Finished {
-        flow = pass.answer_merged(list, &decisions, &rendered, &mut console);
+    match pass.deploy(list, console) {
+        Flow::Finished => pass.answer_merged(list, &decisions, &rendered, console),
+        cut_short => cut_short,
     }
+}
+
+/// Waits for the signals, sums up, and gives the exit status.
+fn finish(setup: &Setup, pass: Pass<'_>, flow: Flow, console: &Console) -> Result<ExitCode> {
     drop(pass);
     let mut undelivered = setup.finish_delivery(PATIENCE);
     undelivered.retain(|(_, verdict)| *verdict != Verdict::Stale);
 
-    // Merged configs are answered last, but belong where the file has them.
-    let places: HashMap<_, _> = list.iter().map(|one| &one.id).zip(0_usize..).collect();
-    console.reports.sort_by_key(|report| places.get(&report.id).copied());
     console.print_summary()?;
     let complain = |text: String| log::report("heatshield", &anyhow!(text));
     for (id, cause) in undelivered.iter().filter_map(|(id, verdict)| Some((id, verdict.cause()?))) {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod apply;
+mod apply_template;
 mod approve;
 mod author;
 mod cancel;

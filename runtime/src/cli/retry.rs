@@ -3,12 +3,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::apply::{self, Again, Format};
+use super::apply::{self, Again};
 use super::{find_deployment, setup_like_the_agent};
 use crate::delivery::{Origin, Pending};
-use crate::deploy::Pass;
 use crate::journal::{HeldBy, State};
-use crate::model::{Entry, Raw};
+use crate::model::Entry;
 use crate::paths::Paths;
 use crate::{log, say};
 
@@ -54,6 +53,5 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         deployment.document.is_object(),
         "the record of {id} is empty, and Heat no longer lists it"
     );
-    let (pass, list) = (Pass::begin(&setup)?, [Entry::from(&deployment)]);
-    apply::run_now(&setup, pass, &Raw::default(), &list, again, Format::Text)
+    apply::run_now(&setup, Entry::from(&deployment), again)
 }

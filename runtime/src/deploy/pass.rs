@@ -82,14 +82,14 @@ impl<'a> Pass<'a> {
     }
 
     /// Makes a deployment new again.
-    pub fn forget(&self, entry: &Entry) -> Result<()> {
+    pub fn forget(&self, id: &DeploymentId) -> Result<()> {
         let journal = &self.setup.journal;
-        match journal.state(&entry.id) {
+        match journal.state(id) {
             State::New => return Ok(()),
             State::Interrupted(Marker { trace: Some(trace), .. }) => trace.end(Scope::Foreground),
             _ => {}
         }
-        journal.claim(&entry.id).forget()
+        journal.claim(id).forget()
     }
 
     /// The report on a deployment that `cancel` has answered while it was queued.

@@ -14,6 +14,8 @@ use crate::files::{self, DOCUMENT_LIMIT};
 pub const SETTINGS: &str = "os-collect-config";
 /// The key of Heat's list.
 pub const DEPLOYMENTS: &str = "deployments";
+/// With any of these keys, a map is metadata or one deployment. See [`contents`].
+pub const LIST_KEYS: [&str; 5] = [DEPLOYMENTS, SETTINGS, "id", "group", "config"];
 
 /// Parses a file that is known to be small. Metadata is not: see [`read_raw`].
 pub fn read_json(path: &Path) -> Result<Value> {
@@ -64,15 +66,41 @@ fn read_unindented(file: File, path: &Path) -> Result<String> {
 
 /// Reads JSON or YAML. The extension decides; without one, the first character does.
 pub fn read(path: &Path) -> Result<Raw> {
-    let extension = path.extension().and_then(|extension| extension.to_str());
-    if extension == Some("json") {
-        return read_raw(path);
+    Unparsed::read(path)?.parse(path)
+}
+
+/// A file that can be looked at before it is parsed. It is read only once, as it may be a pipe.
+pub enum Unparsed {
+    Json(Raw),
+    Text(String),
+}
+
+impl Unparsed {
+    pub fn read(path: &Path) -> Result<Self> {
+        if path.extension().is_some_and(|extension| extension == "json") {
+            return read_raw(path).map(Self::Json);
+        }
+        files::read_text(path).map(Self::Text)
     }
-    let text = files::read_text(path)?;
-    if !matches!(extension, Some("yaml" | "yml")) && text.trim_start().starts_with(['{', '[']) {
-        return Raw::new(text).with_context(|| not_valid(path, "JSON"));
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Json(json) => json.as_str(),
+            Self::Text(text) => text,
+        }
     }
-    yaml::to_json(&text).with_context(|| not_valid(path, "YAML"))
+
+    pub fn parse(self, path: &Path) -> Result<Raw> {
+        let text = match self {
+            Self::Json(json) => return Ok(json),
+            Self::Text(text) => text,
+        };
+        let extension = path.extension().and_then(|extension| extension.to_str());
+        if !matches!(extension, Some("yaml" | "yml")) && text.trim_start().starts_with(['{', '[']) {
+            return Raw::new(text).with_context(|| not_valid(path, "JSON"));
+        }
+        yaml::to_json(&text).with_context(|| not_valid(path, "YAML"))
+    }
 }
 
 fn not_valid(path: &Path, language: &str) -> String {
@@ -110,7 +138,7 @@ fn list_of(document: &Raw) -> Result<Option<Contents>> {
         }
         None if has(&[SETTINGS]) => whole(Raw::default()),
         None if has(&["heat_template_version"]) => {
-            bail!("this is a Heat template; give it to Heat, and its server's metadata to us")
+            bail!("this is a Heat template, which `heatshield apply` and `heatshield plan` take")
         }
         None => Ok(None),
     }

@@ -1,0 +1,3 @@
+#![cfg_attr(fuzzing, no_main)]
+
+heatshield_fuzz::target!(hot);
