@@ -11,3 +11,4 @@ mod nginx;
 mod power_cuts;
 mod puppet;
 mod separate_var;
+mod units;

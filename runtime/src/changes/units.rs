@@ -1,13 +1,21 @@
 //! The states that units had before a run changed them, and returning to those.
 
 use std::ffi::OsStr;
-use std::process::{Command, Stdio};
-use std::{fs, mem};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{fs, io, mem, thread};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
 
 use crate::capability::services::{Call, Effect};
+
+/// A unit may have no limit of its own, and Heat's answer waits for the rollback. By systemd's
+/// defaults, a restart takes at most three minutes.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -30,6 +38,8 @@ struct Unit {
     needs_restart: bool,
     /// systemd's `UnitFileState`, set if the run changed that.
     file_state: Option<String>,
+    /// Its unit file, if that was linked in from elsewhere. `disable` removes such a link.
+    linked_from: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,21 +57,48 @@ pub fn systemctl(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Comm
     command
 }
 
+fn output_within(patience: Duration, mut command: Command) -> io::Result<Output> {
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let process = pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
+    let (sender, ended) = mpsc::channel();
+    thread::spawn(move || sender.send(child.wait_with_output()));
+    ended.recv_timeout(patience).unwrap_or_else(|_| {
+        let _ = pidfd_send_signal(process, Signal::KILL);
+        Err(io::Error::other(format!("it had not ended after {} s", patience.as_secs())))
+    })
+}
+
+/// What `systemctl` printed, if `is_answer` accepts how it ended.
+fn ask(arguments: &[&str], is_answer: impl FnOnce(&Output) -> bool) -> Result<String> {
+    let failed = format!("`systemctl {}` failed", arguments.join(" "));
+    let output = output_within(PATIENCE, systemctl(arguments)).context(failed.clone())?;
+    ensure!(is_answer(&output), "{failed}: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
 fn run(arguments: &[&str]) -> Result<String> {
-    let output = systemctl(arguments).output().context("failed to run systemctl")?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "`systemctl {}` failed: {}", arguments.join(" "), said.trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+    ask(arguments, |output| output.status.success())
 }
 
-/// `verb` is `is-active` or `is-enabled`, whose status is an answer and no failure.
-fn state(verb: &str, unit: &str) -> Result<String> {
-    let output = systemctl([verb, "--", unit]).output().context("failed to run systemctl")?;
-    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+/// It is empty for a unit that does not exist.
+fn file_state(unit: &str) -> Result<String> {
+    ask(&["is-enabled", "--", unit], |_| true)
 }
 
+/// A running systemd has a word for any unit, so its silence must not pass for "inactive".
 fn is_active(unit: &str) -> Result<bool> {
-    Ok(matches!(state("is-active", unit)?.as_str(), "active" | "activating" | "reloading"))
+    let state = ask(&["is-active", "--", unit], |said| !said.stdout.is_empty() || !has_systemd())?;
+    Ok(matches!(state.as_str(), "active" | "activating" | "reloading"))
+}
+
+/// This is the test of sd_booted(3).
+fn has_systemd() -> bool {
+    Path::new("/run/systemd/system").exists()
+}
+
+fn linked_from(unit: &str) -> Option<PathBuf> {
+    let target = fs::read_link(Path::new("/etc/systemd/system").join(unit)).ok();
+    target.filter(|file| file.is_absolute() && file.ends_with(unit))
 }
 
 fn boot_id() -> String {
@@ -92,7 +129,7 @@ impl Units {
                 unit.was_active = Some(is_active(name)?);
             }
             if call.verb.effect == Effect::Enablement && unit.file_state.is_none() {
-                unit.file_state = Some(state("is-enabled", name)?);
+                (unit.file_state, unit.linked_from) = (Some(file_state(name)?), linked_from(name));
             }
         }
         Ok(is_news)
@@ -124,7 +161,8 @@ impl Units {
     /// Stops what the run started, and takes back what it enabled. This comes before the files go
     /// back, since it needs unit files that may go with them. It is done once.
     pub fn withdraw(&mut self) -> Result<()> {
-        let wait = if self.has_rebooted() { "--no-block" } else { "--quiet" };
+        let has_rebooted = self.has_rebooted();
+        let wait = if has_rebooted { "--no-block" } else { "--quiet" };
         let mut outcome = Ok(());
         for unit in self.earlier.iter_mut().rev() {
             let name = unit.name.as_str();
@@ -137,7 +175,11 @@ impl Units {
                 let _ = run(&["reset-failed", "--", name]);
             }
             if let Some(earlier) = unit.file_state.take() {
-                outcome = outcome.and(set_file_state(name, &earlier));
+                // This boot has queued its start, but only because the run had enabled it.
+                if has_rebooted && earlier == "disabled" && unit.was_active.is_none() {
+                    let _ = run(&[wait, "stop", "--", name]);
+                }
+                outcome = outcome.and(set_file_state(name, &earlier, unit.linked_from.as_deref()));
             }
         }
         outcome
@@ -145,16 +187,21 @@ impl Units {
 
     /// Has systemd and the units that were running read the files that are back.
     pub fn restore(&self, occasion: Occasion) -> Result<()> {
+        let active = Vec::from_iter(self.earlier.iter().filter(|one| one.was_active == Some(true)));
         // Where systemd is not running, the run's calls failed and changed nothing.
-        if self.boot_id.is_none() || run(&["show", "--property=Version"]).is_err() {
+        let is_without_systemd =
+            || active.is_empty() && !has_systemd() && run(&["show", "--property=Version"]).is_err();
+        if self.boot_id.is_none() || is_without_systemd() {
             return Ok(());
         }
         let mut outcome = run(&["daemon-reload"]).map(drop);
-        for unit in self.earlier.iter().filter(|unit| unit.was_active == Some(true)) {
+        for unit in active {
             // A unit that failed several times in a row would refuse to start.
             let _ = run(&["reset-failed", "--", &unit.name]);
             let how: &[&str] = if self.has_rebooted() {
-                &["--no-block", "try-restart"]
+                // If the run had disabled it, this boot has queued no start for it.
+                let starts_at_boot = file_state(&unit.name).is_ok_and(|state| state == "enabled");
+                &["--no-block", if starts_at_boot { "restart" } else { "try-restart" }]
             } else if unit.needs_restart || occasion == Occasion::Undo {
                 &["restart"]
             } else {
@@ -166,17 +213,34 @@ impl Units {
     }
 }
 
-fn set_file_state(unit: &str, earlier: &str) -> Result<()> {
+fn set_file_state(unit: &str, earlier: &str, link: Option<&Path>) -> Result<()> {
     let change = |verb: &str| run(&[verb, "--", unit]).map(drop);
-    if state("is-enabled", unit)? == "masked" && earlier != "masked" {
+    if file_state(unit)? == "masked" && earlier != "masked" {
         change("unmask")?;
     }
-    match (earlier, state("is-enabled", unit)?.as_str()) {
-        (earlier, now) if earlier == now => Ok(()),
-        ("enabled", _) => change("enable"),
-        ("masked", "enabled") => change("disable").and_then(|()| change("mask")),
-        ("masked", _) => change("mask"),
-        (_, "enabled") => change("disable"),
+    if file_state(unit)? == "enabled" && earlier != "enabled" {
+        change("disable")?;
+    }
+    if let Some(file) = link.filter(|_| linked_from(unit).is_none()) {
+        run(&["link", "--", &file.to_string_lossy()])?;
+    }
+    match earlier {
+        _ if file_state(unit)? == earlier => Ok(()),
+        "enabled" => change("enable"),
+        "masked" => change("mask"),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_hangs_is_given_up() {
+        let mut hanging = Command::new("sleep");
+        hanging.arg("600");
+        let error = output_within(Duration::ZERO, hanging).unwrap_err();
+        assert_eq!(error.to_string(), "it had not ended after 0 s");
     }
 }

@@ -31,11 +31,12 @@ impl Process {
         let dir = dir_of(pid);
         let status = Status::read(&dir)?;
         let (threads, has_exited) = (status.number("Threads:")?, status.field("State:")? == "Z");
-        // Once the main thread has exited, only the other threads show the process's memory.
+        // Once the main thread has exited, only the other threads show the process's memory and state.
         let others = has_exited.then(|| fs::read_dir(dir.join("task")).ok()).flatten();
         let mut others = others.into_iter().flatten().flatten();
         let other = others.find_map(|task| Status::read(&task.path()).filter(Status::has_memory));
-        let bytes = |key: &str| other.as_ref().unwrap_or(&status).number(key).unwrap_or(0) * 1024;
+        let living = other.as_ref().unwrap_or(&status);
+        let bytes = |key: &str| living.number(key).unwrap_or(0) * 1024;
         let related = |key: &str| Pid::from_raw(status.number(key)? as i32);
         Some(Self {
             pid,
@@ -44,8 +45,8 @@ impl Process {
             session: related("NSsid:"),
             uid: status.number("Uid:")? as u32,
             is_alive: !has_exited || threads > 1,
-            is_stopped: status.field("State:")? == "T",
-            is_blocked: status.field("State:")? == "D",
+            is_stopped: living.field("State:")? == "T",
+            is_blocked: living.field("State:")? == "D",
             threads,
             memory: bytes("RssAnon:") + bytes("RssShmem:"),
             peak_memory: bytes("VmHWM:"),

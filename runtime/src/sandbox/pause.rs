@@ -3,6 +3,7 @@
 //! It uses signals and not a cgroup's freezer. Those work on every machine, and they leave init
 //! running, which must end the run if the pass is killed meanwhile.
 
+use std::collections::HashSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,12 +34,18 @@ impl Paused {
             };
             let running =
                 all.iter().filter(|one| one.is_alive && !one.is_stopped && !awaits_child(one));
-            let running = Vec::from_iter(running.map(|one| one.pid));
+            let running = Vec::from_iter(running);
             if running.is_empty() {
                 return Ok(());
             }
             ensure!(Instant::now() < deadline, "the run's processes did not stop within 30 s");
-            for pid in running {
+            // A parent such as `su` stops itself for good if it sees its child stop, so it goes first.
+            let may_see =
+                running.iter().filter(|one| !(one.is_blocked && self.0.contains(&one.pid)));
+            let may_see: HashSet<Option<Pid>> = may_see.map(|one| Some(one.pid)).collect();
+            for pid in
+                running.iter().filter(|one| !may_see.contains(&one.parent)).map(|one| one.pid)
+            {
                 if kill_process(pid, Signal::STOP).is_ok() && !self.0.contains(&pid) {
                     self.0.push(pid);
                 }

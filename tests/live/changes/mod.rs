@@ -29,7 +29,8 @@ is-active) [ -e "units/$unit.active" ] && echo active || { echo inactive; exit 3
 is-enabled) [ -e "units/$unit.enabled" ] && echo enabled || { echo disabled; exit 1; }; exit;;
 status) printf '* %s\n   Active: active (running)\n   CGroup: daemon --password=sesame\n' "$unit"; exit;;
 cat) printf '# /etc/systemd/system/%s\nEnvironment=PASSWORD=sesame\n' "$unit"; exit;;
-show|reset-failed) exit;;
+show) exec test ! -e units/bus-down;;
+reset-failed) exit;;
 esac
 echo $verb $unit $conf >>units/changes
 case $verb in

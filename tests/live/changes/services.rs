@@ -88,6 +88,25 @@ fn a_unit_that_does_not_come_back_is_reported() {
 }
 
 #[test]
+fn a_rollback_restarts_a_unit_even_if_a_query_fails() {
+    let server = server();
+    server.write("units/bus-down", "");
+    server.isolated("systemctl stop app; exit 1").failed_with("its changes were rolled back");
+    assert_eq!(server.unit_changes().last().unwrap(), "restart app.service old");
+}
+
+#[test]
+fn a_checkpoint_leaves_every_kind_of_process_running() {
+    let server = Server::granting("services = ['app']\nread = ['{root}/srv']\ntimeout = '3m'");
+    // `su` stops itself if it sees its child stop, and this Python outlives its main thread.
+    let lines = "python3 -c 'import ctypes, threading, time
+threading.Thread(target=time.sleep, args=[600]).start(); ctypes.CDLL(None).pthread_exit(0)' &
+        until grep -q zombie /proc/$!/status; do sleep 0.05; done
+        for _ in $(seq 25); do su -c 'systemctl reload app'; done";
+    server.isolated(lines).complete();
+}
+
+#[test]
 fn undo_restarts_the_units() {
     let server = server();
     let applied = server.isolated("echo new >conf; systemctl reload app");
