@@ -29,7 +29,8 @@ pub fn install_and_fetch(guest: &Guest) {
         echo 'the first site' >/var/www/site/index.html
         echo 'server {{ listen 127.0.0.1:8080; root /var/www/site; }}' >{SITE}
         systemctl reload nginx
-        {FETCH} --retry 5 --retry-all-errors >"$heat_outputs_path.result""#
+        until bash -c ': >/dev/tcp/127.0.0.1/8080'; do sleep 1; done
+        {FETCH} >"$heat_outputs_path.result""#
     ));
     assert_eq!(guest.deploy(&install).complete()["result"], "the first site\n");
 

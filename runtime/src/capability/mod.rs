@@ -81,7 +81,8 @@ impl Remedy {
 
 /// A line of TOML for a list with one more item. It is whole, since a later list replaces an earlier.
 pub fn list_line(key: &str, items: &[impl ToString], extra: &str) -> String {
-    toml_line(key, items.iter().map(ToString::to_string).chain([extra.to_owned()]))
+    let others = items.iter().map(ToString::to_string).filter(|item| item != extra);
+    toml_line(key, others.chain([extra.to_owned()]))
 }
 
 fn toml_line(key: &str, items: impl IntoIterator<Item = impl ToString>) -> String {

@@ -9,6 +9,7 @@ mod filesystem;
 pub mod mark;
 pub mod mounts;
 pub mod namespaces;
+pub mod notify;
 mod raw;
 mod syscalls;
 pub mod tree;

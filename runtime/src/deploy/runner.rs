@@ -295,9 +295,12 @@ impl<'a> Runner<'a> {
         // A refused unit fails the deployment by itself, and is told of there.
         let telling = telling.filter(|refusal| !matches!(refusal, Refusal::Services(_)));
         let mut lines = vec![clipped(said, MESSAGE_LIMIT)];
+        // Each line of advice includes those before it, so that the last of each key is enough.
+        let mut grant = grant.clone();
         for refusal in telling.take(REFUSALS_SHOWN) {
             let advice = grant.remedy(refusal).map(|remedy| {
                 let table = format!("{}\n{}", table_line(&grant.group), remedy.line);
+                grant.widen(remedy);
                 format!(". {}", self.setup.policy.advice(&table))
             });
             lines.push(format!("refused: {refusal}{}", advice.unwrap_or_default()));

@@ -249,6 +249,17 @@ impl Grant {
         }
     }
 
+    /// Adds a remedy's value to its list, as its line would.
+    pub fn widen(&mut self, Remedy { key, value, .. }: Remedy) {
+        let path = value.clone().into();
+        match key {
+            "read" if !self.files.read.contains(&path) => self.files.read.push(path),
+            "write" if !self.files.write.contains(&path) => self.files.write.push(path),
+            "http" => self.http.0.extend(value.try_into().ok()),
+            _ => {}
+        }
+    }
+
     /// Why whoever can deploy to this group is in effect root, if they are.
     pub fn amounts_to_root(&self, paths: &Paths) -> Option<String> {
         // Nothing that it writes becomes real, so the most that it can do is read.

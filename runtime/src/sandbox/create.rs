@@ -13,11 +13,16 @@ use super::view::{Plan, View};
 use super::{Programs, Sandbox, Workers};
 use crate::model::Exec;
 use crate::paths::Paths;
-use crate::policy::{LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
+use crate::policy::{Grant, LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
 
 /// Whether a run's programs get processes and a network of their own.
 pub(super) fn needs_namespaces(spec: &SandboxSpec) -> bool {
     spec.view.kind != ViewKind::Machine && spec.grant.exec != Exec::None
+}
+
+/// The system calls of a run's programs that wait for the pass.
+pub(super) fn held_calls(grant: &Grant) -> Vec<libc::c_long> {
+    Vec::from_iter((!grant.tcp.0.is_empty()).then_some(libc::SYS_connect))
 }
 
 /// A failure to make a view, in the words that `doctor` has for it.
@@ -65,7 +70,8 @@ impl Sandbox {
     fn move_into_view(&mut self, namespaces: Namespaces) -> Result<()> {
         let Some(view) = &self.view else { return Ok(()) };
         let ((process, network), grant) = (namespaces.finish()?, &self.spec.grant);
-        let init = Init::in_view(process, view.entry(), self.wall(), &grant.limits)?;
+        let init =
+            Init::in_view(process, view.entry(), self.wall(), &grant.limits, held_calls(grant))?;
         self.programs = Programs::Confined(Some(init));
         if grant.exec == Exec::Isolated {
             self.network = Some(Network::open(network, grant)?);
@@ -79,12 +85,13 @@ impl Sandbox {
         if self.spec.limited_by == LimitedBy::Cgroup && self.enter_cgroups().is_err() {
             self.spec.limited_by = LimitedBy::Polling;
         }
-        match &mut self.programs {
-            Programs::Confined(Some(init)) if self.view.is_some() => {
-                init.await_ready().map_err(|error| without_view(&self.spec, error))
+        if let (Programs::Confined(Some(init)), Some(_)) = (&mut self.programs, &self.view) {
+            let calls = init.await_ready().map_err(|error| without_view(&self.spec, error))?;
+            if let Some((network, calls)) = self.network.as_ref().zip(calls) {
+                network.serve_connects(calls);
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 
     fn enter_cgroups(&mut self) -> Result<()> {

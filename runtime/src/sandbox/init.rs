@@ -26,6 +26,7 @@ use super::usage::process_breach;
 use super::view::Entry;
 use super::{Helper, Launch};
 use crate::capability::programs;
+use crate::confine::notify::{self, Listener};
 use crate::confine::{self, Wall, namespaces, path_of, tree};
 use crate::model::Exec;
 use crate::policy::{Limit, Limits};
@@ -40,6 +41,8 @@ struct Spec {
     wall: Wall,
     limits: Limits,
     view: Option<Entry>,
+    /// The system calls that wait for the pass. If there are any, their listener follows `Ready`.
+    held_calls: Vec<libc::c_long>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -79,6 +82,7 @@ pub(super) struct Init {
     process: Helper,
     uid: Option<u32>,
     has_processes: bool,
+    holds_calls: bool,
 }
 
 /// An init process that is being started in new namespaces, which takes the kernel a while.
@@ -103,26 +107,37 @@ impl Init {
     pub fn start(wall: Wall, limits: &Limits) -> Result<Self> {
         process::set_child_subreaper(Some(process::getpid()))?;
         let process = Helper::start("__init", Stdio::null(), Stdio::null())?;
-        Self::with_spec(process, &Spec { wall, limits: limits.clone(), view: None })
+        let spec = Spec { wall, limits: limits.clone(), view: None, held_calls: Vec::new() };
+        Self::with_spec(process, &spec)
     }
 
     /// Has `process` move into a view. The caller is to [`await_ready`](Self::await_ready).
-    pub fn in_view(process: Helper, view: &Entry, wall: Wall, limits: &Limits) -> Result<Self> {
-        Self::with_spec(process, &Spec { wall, limits: limits.clone(), view: Some(view.clone()) })
+    pub fn in_view(
+        process: Helper,
+        view: &Entry,
+        wall: Wall,
+        limits: &Limits,
+        held_calls: Vec<libc::c_long>,
+    ) -> Result<Self> {
+        let view = Some(view.clone());
+        Self::with_spec(process, &Spec { wall, limits: limits.clone(), view, held_calls })
     }
 
     fn with_spec(mut process: Helper, spec: &Spec) -> Result<Self> {
         protocol::send(&mut process.socket, spec)?;
         let root_of_copy = spec.wall.root_of.as_ref().map(|_| super::view::COPY_IDS.base);
         let uid = root_of_copy.or(spec.wall.user.map(|user| user.uid));
-        Ok(Self { process, uid, has_processes: false })
+        Ok(Self { process, uid, has_processes: false, holds_calls: !spec.held_calls.is_empty() })
     }
 
-    pub fn await_ready(&mut self) -> Result<()> {
-        match protocol::receive(&mut self.process.socket) {
-            Ok(Event::Ready(outcome)) => outcome.map_err(|cause| anyhow!(cause)),
-            _ => Err(anyhow!("the run's init process ended at its start")),
-        }
+    /// Gives the listener for the held calls, if there are any.
+    pub fn await_ready(&mut self) -> Result<Option<Listener>> {
+        let Ok(Event::Ready(outcome)) = protocol::receive(&mut self.process.socket) else {
+            return Err(anyhow!("the run's init process ended at its start"));
+        };
+        outcome.map_err(|cause| anyhow!(cause))?;
+        let listener = self.holds_calls.then(|| protocol::receive_fds(self.fd())).transpose()?;
+        Ok(listener.map(|[fd]| Listener(fd)))
     }
 
     pub fn pid(&self) -> Pid {
@@ -207,13 +222,18 @@ pub fn main() -> Result<()> {
     let other_tasks = others.iter().filter(|one| one.uid == uid).map(|one| one.threads).sum();
     let user_namespace = spec.wall.root_of.as_ref().map(File::open).transpose()?;
     if let Some(view) = &spec.view {
-        let moved = view.move_in();
+        let hold =
+            || notify::hold(&spec.held_calls).context("failed to install a seccomp listener");
+        let moved =
+            view.move_in().and_then(|()| (!spec.held_calls.is_empty()).then(hold).transpose());
         // Puppet chooses how to manage services by the name of process 1.
         if user_namespace.is_some() && Path::new("/run/systemd/system").exists() {
             let _ = rustix::thread::set_name(c"systemd");
         }
         let told = moved.as_ref().map(|_| ()).map_err(|error| format!("{error:#}"));
-        protocol::send(&mut pass, &Event::Ready(told)).and(moved)?;
+        if let Some(listener) = protocol::send(&mut pass, &Event::Ready(told)).and(moved)? {
+            protocol::send_fds(&pass, &[listener.as_fd()])?;
+        }
         (spec.wall.view, spec.wall.root_of) =
             (Some("/".into()), user_namespace.as_ref().map(path_of));
     }

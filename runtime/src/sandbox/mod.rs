@@ -37,7 +37,7 @@ pub use init::Exit;
 use init::Init;
 use launch::Launch;
 pub use launch::explain_launch;
-pub use machine::{observe_machine, observe_machine_for_run};
+pub use machine::{observe_machine, observe_machine_for_run, try_copy};
 use network::{Destinations, Network};
 use pause::Paused;
 pub use usage::{DiskUsage, Poller};

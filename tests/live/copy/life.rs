@@ -21,6 +21,15 @@ fn a_machine_that_cannot_give_a_copy_refuses_and_doctor_says_so_first() {
 }
 
 #[test]
+fn doctor_tries_each_groups_own_grants() {
+    let node = isolated("write = ['/srv/ram']");
+    let setup = "mkdir /srv/ram; mount -t ramfs none /srv/ram";
+    let cause = "cannot give it a private copy: failed to mount /srv/ram";
+    assert_contains(on_machine(&node, setup, &["doctor", "--offline"]).stdout, cause);
+    deploy_on_machine(&node, setup, script("true")).failed_with(cause);
+}
+
+#[test]
 fn a_killed_pass_leaves_no_process_or_mount_and_the_next_removes_its_directory() {
     let server = Listener::new();
     let node = isolated(&format!("http = ['{}']", server.url));

@@ -1,4 +1,6 @@
+use std::io::Read;
 use std::net::TcpListener;
+use std::time::Duration;
 
 use super::*;
 
@@ -80,6 +82,66 @@ fn a_tcp_grant_appears_at_its_address_with_or_without_the_proxy() {
     );
     assert_eq!(printed(&node, &lines), "hello hello 1\n");
     assert!(other.received().is_empty());
+}
+
+#[test]
+fn a_port_that_is_closed_on_the_machine_is_closed_in_the_copy() {
+    let open = TcpListener::bind("127.0.0.1:0").unwrap();
+    let [up, down] = [&open, &TcpListener::bind("127.0.0.1:0").unwrap()]
+        .map(|listener| listener.local_addr().unwrap().port());
+    let node = isolated(&format!("tcp = ['127.0.0.1:{up}', '127.0.0.1:{down}']"));
+    let attempts = trying(&[
+        format!("bash -c ': >/dev/tcp/127.0.0.1/{down}'"),
+        format!("python3 -c 'import socket; socket.create_connection((\"localhost\", {down}), 9)'"),
+        format!("curl http://127.0.0.1:{down}/"),
+        "curl http://refused.example/".into(),
+    ]);
+    let lines =
+        format!("{attempts}bash -c ': >/dev/udp/127.0.0.1/{up}; : >/dev/tcp/127.0.0.1/{up}'");
+    assert_eq!(printed(&node, &lines), "");
+    open.set_nonblocking(true).unwrap();
+    assert_eq!(open.incoming().map_while(Result::ok).count(), 1);
+}
+
+#[test]
+fn a_transfer_arrives_whole_or_is_seen_to_break() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let served = std::thread::spawn(move || {
+        let (broken, _) = server.accept().unwrap();
+        rustix::net::sockopt::set_socket_linger(&broken, Some(Duration::ZERO)).unwrap();
+        (&broken).read_exact(&mut [0]).unwrap();
+        drop(broken);
+        let (mut slow, mut arrived) = (server.accept().unwrap().0, 0);
+        while let count @ 1.. = slow.read(&mut [0; 1 << 16]).unwrap() {
+            arrived += count;
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        arrived
+    });
+    let lines = format!(
+        "bash -c 'exec 3<>{0}; echo >&3; cat <&3 2>/dev/null || echo broken; head -c 8000000 /dev/zero >{0}'",
+        format_args!("/dev/tcp/127.0.0.1/{}", address.port())
+    );
+    assert_eq!(printed(&isolated(&format!("tcp = ['{address}']")), &lines), "broken\n");
+    assert_eq!(served.join().unwrap(), 8_000_000);
+}
+
+#[test]
+fn the_proxy_outlasts_sudo_and_a_login() {
+    let server = Listener::answering(|_| Answer::body("a"));
+    for grants in ["", "read = ['/etc']"] {
+        let node = isolated(&format!("http = ['{}']\n{grants}", server.url));
+        let lines =
+            format!("sudo curl -fsS {0}; su - root -s /bin/sh -c 'curl -fsS {0}'", server.url);
+        assert_eq!(printed(&node, &lines), "aa", "{grants}");
+    }
+}
+
+#[test]
+fn the_last_remedy_allows_all_that_was_refused() {
+    let applied = isolated("").deploy(script("curl -s http://a.example http://b.example"));
+    applied.failed_with(r#"http = ["http://a.example", "http://b.example"]"#);
 }
 
 #[test]

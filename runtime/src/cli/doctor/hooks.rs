@@ -12,7 +12,7 @@ use crate::http::Client;
 use crate::model::{Exec, Group, Manifest};
 use crate::paths::{self, Paths};
 use crate::policy::{self, Grant, Policy, Provider, SpecRefusal};
-use crate::sandbox::observe_machine;
+use crate::sandbox::{observe_machine, try_copy};
 
 /// What systemd gives the agent.
 const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -100,7 +100,10 @@ fn examine(
     }
     let no_manifest = Manifest::default();
     let manifest = hook.as_ref().map_or(&no_manifest, |hook| &hook.component.manifest);
-    let spec = match policy::spec(group, table, &provider, manifest, &machine) {
+    let spec = policy::spec(group, table, &provider, manifest, &machine).and_then(|spec| {
+        if reach == Reach::PolicyAlone { Ok(spec) } else { try_copy(&spec, paths).map(|()| spec) }
+    });
+    let spec = match spec {
         Ok(spec) => spec,
         Err(SpecRefusal { cause, fix }) => return Ok(vec![Finding::problem(cause, fix)]),
     };

@@ -3,11 +3,13 @@
 //! The pass listens inside it: once as a proxy for `http`, and at each address in `tcp`. It makes
 //! the connections outside by itself, so no packet of the copy's ever reaches the machine.
 
+mod connects;
 mod proxy;
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
@@ -17,6 +19,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::capability::http::Refusal;
 use crate::confine::namespaces::{add_to_loopback, in_network};
+use crate::confine::notify::Listener;
 use crate::policy::Grant;
 
 /// A port that the kernel gives to no client, at an address that no service is likely to want.
@@ -24,14 +27,21 @@ const PROXY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 83, 0, 1), 61_0
 /// Each connection takes two of the pass's threads and descriptors. Others wait their turn.
 const CONNECTION_LIMIT: usize = 128;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// A program's own limit cannot end this wait, since even a non-blocking `connect` is held.
+const TCP_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the end of a run waits for a `tcp` address to take what the run has sent it.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// One more than an audit record holds, so that it can tell that some are missing.
 const RECORD_LIMIT: usize = 33;
 
 /// Dropping it closes every connection.
 pub struct Network {
     shared: Arc<Shared>,
-    /// The listening thread ends when this closes.
-    _running: PipeWriter,
+    /// The listening threads end when this closes.
+    running: Option<PipeWriter>,
+    ended: Arc<PipeReader>,
+    /// It is disconnected once nothing more is on its way to a `tcp` address.
+    drained: Receiver<()>,
 }
 
 /// Where a run's programs went, and where they were not let go.
@@ -47,6 +57,9 @@ struct Shared {
     destinations: Mutex<Destinations>,
     /// `None` once the run is over.
     outside: Mutex<Option<Vec<Weak<TcpStream>>>>,
+    /// Connections to `tcp` addresses whose inner halves are about to arrive.
+    ready: Mutex<Vec<(SocketAddr, Arc<TcpStream>)>>,
+    connecting: Mutex<connects::Connecting>,
 }
 
 /// The variables that lead programs to the proxy.
@@ -72,11 +85,25 @@ impl Network {
             || Ok(addresses.iter().enumerate().map(listen).collect::<Result<Vec<_>>>());
         let listeners = in_network(namespace.as_fd(), listen_at_all)??;
 
-        let (destinations, outside) = (Mutex::default(), Mutex::new(Some(Vec::new())));
-        let shared = Arc::new(Shared { grant: grant.clone(), namespace, destinations, outside });
-        let ((ended, running), for_thread) = (io::pipe()?, shared.clone());
-        thread::spawn(move || accept_until(&ended, &listeners, &for_thread));
-        Ok(Self { shared, _running: running })
+        let shared = Arc::new(Shared {
+            grant: grant.clone(),
+            namespace,
+            destinations: Mutex::default(),
+            outside: Mutex::new(Some(Vec::new())),
+            ready: Mutex::default(),
+            connecting: Mutex::default(),
+        });
+        let ((ended, running), (sending, drained)) = (io::pipe()?, mpsc::channel());
+        let network = Self { shared, running: Some(running), ended: ended.into(), drained };
+        let (shared, ended) = (network.shared.clone(), network.ended.clone());
+        thread::spawn(move || accept_until(&ended, &listeners, &shared, &sending));
+        Ok(network)
+    }
+
+    /// Answers the programs' held calls of `connect`.
+    pub fn serve_connects(&self, calls: Listener) {
+        let (shared, ended) = (self.shared.clone(), self.ended.clone());
+        thread::spawn(move || connects::serve_until(&ended, calls, &shared));
     }
 
     pub fn destinations(&self) -> Destinations {
@@ -86,55 +113,71 @@ impl Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
+        self.running = None;
+        // A program may write and exit, and on the machine the kernel would deliver the rest.
+        let is_cut_short = !self.shared.grant.tcp.0.is_empty()
+            && self.drained.recv_timeout(DRAIN_TIMEOUT) == Err(RecvTimeoutError::Timeout);
         let outside = locked(&self.shared.outside).take().unwrap_or_default();
-        outside
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+        for stream in outside.iter().filter_map(Weak::upgrade) {
+            if is_cut_short {
+                reset(&stream);
+            }
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     }
 }
 
-fn accept_until(ended: &PipeReader, listeners: &[TcpListener], shared: &Arc<Shared>) {
+fn accept_until(
+    ended: &PipeReader,
+    listeners: &[TcpListener],
+    shared: &Arc<Shared>,
+    sending: &Sender<()>,
+) {
     let mut connections: Vec<thread::JoinHandle<_>> = Vec::new();
     loop {
         let fds = listeners.iter().map(AsFd::as_fd).chain([ended.as_fd()]);
         let mut fds = Vec::from_iter(fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
         let polled = rustix::io::retry_on_intr(|| poll(&mut fds, None));
-        if polled.is_err() || fds.last().is_some_and(|ended| !ended.revents().is_empty()) {
-            return;
-        }
         connections.retain(|connection| !connection.is_finished());
         let room = CONNECTION_LIMIT - connections.len();
         let before = connections.len();
         for (inside, _) in listeners.iter().flat_map(TcpListener::accept).take(room) {
-            let shared = shared.clone();
-            connections.extend(thread::Builder::new().spawn(move || shared.serve(&inside)));
+            let (shared, sending) = (shared.clone(), sending.clone());
+            connections
+                .extend(thread::Builder::new().spawn(move || shared.serve(&inside, sending)));
         }
         if connections.len() == before {
+            if polled.is_err() || fds.last().is_some_and(|ended| !ended.revents().is_empty()) {
+                return;
+            }
             thread::sleep(Duration::from_millis(10));
         }
     }
 }
 
 impl Shared {
-    fn serve(&self, inside: &TcpStream) -> io::Result<()> {
+    /// `sending` is dropped when the run's end need not wait for this connection any more.
+    fn serve(&self, inside: &TcpStream, sending: Sender<()>) -> io::Result<()> {
         let address = inside.local_addr()?;
         if address == PROXY.into() {
+            drop(sending);
             return proxy::serve(self, inside);
         }
         self.reached(address.to_string());
-        match self.connect(&[address]) {
-            Ok(outside) => relay(inside, &outside, |to| copy_to_end(inside, to)),
-            // The program's `connect` has succeeded already, and a reset is the nearest to a refusal.
-            Err(_) => Ok(rustix::net::sockopt::set_socket_linger(inside, Some(Duration::ZERO))?),
-        }
+        let ready = locked(&self.ready).extract_if(.., |(to, _)| *to == address).next();
+        let connect = || self.connect(&[address], TCP_TIMEOUT).inspect_err(|_| reset(inside));
+        let outside = ready.map_or_else(connect, |(_, outside)| Ok(outside))?;
+        relay(inside, &outside, |to| {
+            let _sending = sending;
+            copy_to_end(inside, to)
+        })
     }
 
     /// Connects from the machine's own network. The caller has checked these addresses.
-    fn connect(&self, addresses: &[SocketAddr]) -> io::Result<Arc<TcpStream>> {
+    fn connect(&self, addresses: &[SocketAddr], timeout: Duration) -> io::Result<Arc<TcpStream>> {
         let mut connected = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in addresses {
-            connected = connected.or_else(|_| TcpStream::connect_timeout(address, CONNECT_TIMEOUT));
+            connected = connected.or_else(|_| TcpStream::connect_timeout(address, timeout));
         }
         self.track(connected?)
     }
@@ -170,12 +213,18 @@ fn relay(
 ) -> io::Result<()> {
     // The programs at both ends have chosen how to batch their writes.
     inside.set_nodelay(true).and(outside.set_nodelay(true))?;
-    let close_both =
-        |_: &io::Error| [inside, outside].iter().for_each(|end| _ = end.shutdown(Shutdown::Both));
+    let reset_both = |_: &io::Error| [inside, outside].into_iter().for_each(reset);
     thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, || send(outside).inspect_err(close_both))?;
-        copy_to_end(outside, inside).inspect_err(close_both)
+        thread::Builder::new().spawn_scoped(scope, || send(outside).inspect_err(reset_both))?;
+        copy_to_end(outside, inside).inspect_err(reset_both)
     })
+}
+
+/// Ends our reading, and makes the peer see an error when the stream is closed. An ordinary end
+/// would pass a broken transfer off as a whole one.
+fn reset(stream: &TcpStream) {
+    let _ = rustix::net::sockopt::set_socket_linger(stream, Some(Duration::ZERO));
+    let _ = stream.shutdown(Shutdown::Read);
 }
 
 fn copy_to_end(mut from: impl Read, mut to: &TcpStream) -> io::Result<()> {

@@ -66,8 +66,11 @@ pub(super) fn serve(shared: &Shared, mut inside: &TcpStream) -> io::Result<()> {
             let text = format!("heatshield: {why}\n");
             let head =
                 format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Type: text/plain");
+            // The page ends a byte early. Without `--fail`, curl would take a whole one for the
+            // server's, and the script would go on as if it had been answered.
+            let length = text.len() + 1;
             copy_to_end(
-                format!("{head}\r\nContent-Length: {}\r\n\r\n{text}", text.len()).as_bytes(),
+                format!("{head}\r\nContent-Length: {length}\r\n\r\n{text}").as_bytes(),
                 inside,
             )?;
             // Closing with a body unread would reset the connection, and the answer could be lost.
@@ -81,6 +84,7 @@ fn connect(shared: &Shared, url: &Url) -> Result<Arc<TcpStream>, Rejection> {
     let failed = |cause: &dyn ToString| {
         ("502 Bad Gateway", format!("failed to reach {origin}: {}", cause.to_string()))
     };
+    let reach = |to: &[SocketAddr]| shared.connect(to, CONNECT_TIMEOUT).map_err(|why| failed(&why));
     let literal = literal_addresses(url);
     let addresses = match shared.grant.http.addresses_of(url, CONNECT_TIMEOUT) {
         Ok(addresses) => addresses,
@@ -88,7 +92,7 @@ fn connect(shared: &Shared, url: &Url) -> Result<Arc<TcpStream>, Rejection> {
             // Programs send every URL to the proxy, even one that they could reach without it.
             if let Some(granted) = literal.iter().find(|one| shared.grant.tcp.allows(**one)) {
                 shared.reached(granted.to_string());
-                return shared.connect(&[*granted]).map_err(|error| failed(&error));
+                return reach(&[*granted]);
             } else if let Ok(own) = connect_inside(shared, literal) {
                 return Ok(own);
             }
@@ -101,7 +105,7 @@ fn connect(shared: &Shared, url: &Url) -> Result<Arc<TcpStream>, Rejection> {
         Err(_) => return Err(failed(&"it has no address in DNS")),
     };
     shared.reached(origin.clone());
-    shared.connect(&addresses).map_err(|error| failed(&error))
+    reach(&addresses)
 }
 
 /// Connects to a server that the run itself has started on its loopback.

@@ -180,7 +180,8 @@ impl Entry {
     pub(super) fn move_in(&self) -> Result<()> {
         let (root, namespace) =
             (fs::File::open(&self.root)?, fs::File::open(&self.mount_namespace)?);
-        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
+        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))
+            .context("failed to enter its mount namespace, which takes CAP_SYS_CHROOT")?;
         rustix::process::fchdir(root)?;
         namespaces::unshare_host_name()?;
         // Root of a copy must see the processes of its other users.

@@ -104,6 +104,10 @@ impl Builder<'_> {
                 seed.file(path, &content())?;
                 self.done.stand_ins.push(path.into());
             }
+            Shown::Added { mode, content } if is_shown() => {
+                seed.file(path, &content())?;
+                fs::set_permissions(seed.at(path), Permissions::from_mode(*mode))?;
+            }
             Shown::ServiceTool => {
                 seed.link(path, &Path::new(CONTROL_DIR).join(THIS_BINARY))?;
                 self.done.stand_ins.push(path.into());

@@ -53,6 +53,11 @@ pub enum Shown {
     Control,
     /// A file with made-up content, in place of one that cannot be read.
     StandIn(stand_ins::Content),
+    /// A file of ours that the machine lacks. It counts as scratch.
+    Added {
+        mode: u32,
+        content: stand_ins::Content,
+    },
     /// A program that asks the pass instead.
     ServiceTool,
 }
@@ -122,7 +127,10 @@ impl Plan {
             plan.scratch.push(dir);
         }
         if spec.grant.exec == Exec::Isolated {
-            plan.places.extend(stand_ins::of_roots_copy());
+            let stand_ins = stand_ins::of_roots_copy();
+            let added = stand_ins.iter().filter(|(_, shown)| matches!(shown, Shown::Added { .. }));
+            plan.scratch.extend(added.map(|(path, _)| path.clone()));
+            plan.places.extend(stand_ins);
         }
         let committable = plan.committable(spec);
         plan.place_reads(spec, &committable);

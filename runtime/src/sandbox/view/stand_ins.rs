@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::plan::{CONTROL_DIR, Shown, resolved};
+use crate::sandbox::network::proxy_variables;
 
 pub type Content = fn() -> String;
 
@@ -15,10 +16,18 @@ const SECRETS: [(&str, Content); 9] = [
     ("/etc/shadow-", String::new),
     ("/etc/gshadow-", String::new),
     ("/etc/.pwd.lock", String::new),
-    ("/etc/sudoers", || "Defaults !fqdn\nroot ALL=(ALL:ALL) ALL\n".into()),
+    ("/etc/sudoers", || format!("Defaults !fqdn\n{}root ALL=(ALL:ALL) ALL\n", keep_proxy())),
     ("/var/lib/dpkg/lock", String::new),
     ("/var/lib/dpkg/lock-frontend", String::new),
     ("/var/lib/dpkg/triggers/Lock", String::new),
+];
+
+/// `sudo` and `su -` clear the environment, and would leave their programs with no way out.
+const ADDED: [(&str, u32, Content); 2] = [
+    ("/etc/sudoers.d/heatshield-proxy", 0o440, keep_proxy),
+    ("/etc/profile.d/heatshield-proxy.sh", 0o644, || {
+        String::from_iter(proxy_variables().map(|(name, url)| format!("export {name}={url}\n")))
+    }),
 ];
 
 const SERVICE_TOOLS: [&str; 4] =
@@ -38,7 +47,17 @@ pub fn of_roots_copy() -> Vec<(PathBuf, Shown)> {
             places.push((resolved(parent).join(name), shown));
         }
     }
+    for (path, mode, content) in ADDED {
+        let path = Path::new(path);
+        if let Some((dir, name)) = path.parent().filter(|dir| dir.is_dir()).zip(path.file_name()) {
+            places.push((resolved(dir).join(name), Shown::Added { mode, content }));
+        }
+    }
     places
+}
+
+fn keep_proxy() -> String {
+    format!("Defaults env_keep += \"{}\"\n", proxy_variables().map(|(name, _)| name).join(" "))
 }
 
 /// A line without a password for each name in `list`.
