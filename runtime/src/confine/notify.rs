@@ -29,7 +29,10 @@ pub fn hold(calls: &[c_long]) -> io::Result<Listener> {
     }
     steps.push(step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW));
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    let mode = libc::SECCOMP_SET_MODE_FILTER;
+    // Without the second flag, any signal would fail a held call with an EINTR that it never gives.
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: `program` and its steps outlive the call, which copies them.
     let fd = checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) })?;
     // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
@@ -47,7 +50,7 @@ impl Listener {
         Ok(HeldCall(call))
     }
 
-    /// Lets the call go on, or fails it. It is an error if a signal has interrupted it meanwhile.
+    /// Lets the call go on, or fails it. It is an error if its process has been killed meanwhile.
     pub fn release(&self, call: &HeldCall, outcome: io::Result<()>) -> io::Result<()> {
         let (error, flags) = match outcome {
             Ok(()) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
