@@ -10,6 +10,9 @@ pub mod agent;
 
 #[cfg(feature = "author")]
 pub mod author;
+
+pub mod plan;
+
 pub mod refresh;
 pub mod render;
 

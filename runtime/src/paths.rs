@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 pub struct Paths {
     root: PathBuf,
     named_policy: Option<PathBuf>,
+    moved_state: Option<PathBuf>,
 }
 
 /// A path from the environment. An empty value counts as unset.
@@ -47,7 +48,7 @@ impl Paths {
         };
         ensure!(root.to_str().is_some(), "the root {} is not UTF-8", root.display());
         let policy = policy.or_else(|| from_env("HEATSHIELD_POLICY"));
-        Ok(Self { root, named_policy: policy.map(path::absolute).transpose()? })
+        Ok(Self { root, named_policy: policy.map(path::absolute).transpose()?, moved_state: None })
     }
 
     pub fn root(&self) -> &Path {
@@ -92,7 +93,12 @@ impl Paths {
 
     /// A place for state that the Python agent does not have.
     pub fn state(&self, name: &str) -> PathBuf {
-        self.at("/var/lib/heatshield").join(name)
+        self.moved_state.clone().unwrap_or_else(|| self.at("/var/lib/heatshield")).join(name)
+    }
+
+    /// The same places, but for [`state`](Self::state).
+    pub fn with_state_in(&self, dir: &Path) -> Self {
+        Self { moved_state: Some(dir.into()), ..self.clone() }
     }
 
     pub fn deployed(&self) -> PathBuf {

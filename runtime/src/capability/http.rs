@@ -64,6 +64,17 @@ pub struct Approved {
 }
 
 impl Origins {
+    /// The origins that both lists allow.
+    pub fn common_with(&self, other: &Self) -> Self {
+        let within = |narrow: &Self, wide: &Self| {
+            let is_covered = |origin: &&Origin| wide.0.iter().any(|one| one.covers(origin));
+            Vec::from_iter(narrow.0.iter().filter(is_covered).cloned())
+        };
+        let mut common = within(self, other);
+        common.extend(within(other, self).into_iter().filter(|origin| !self.0.contains(origin)));
+        Self(common)
+    }
+
     /// The only addresses at which `url` may be reached. The name is looked up once, so that it
     /// cannot change between check and use.
     pub fn addresses_of(&self, url: &Url, timeout: Duration) -> Result<Vec<SocketAddr>, Error> {

@@ -30,7 +30,7 @@ pub enum Output {
     Both,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Finished {
     /// The exit status, or the negative of the signal that killed it.
     pub code: i32,

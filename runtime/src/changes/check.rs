@@ -8,6 +8,7 @@ use super::dir::split;
 use super::node::{Kind, Shown};
 use super::places::{Place, Places};
 use super::scan::Change;
+use crate::policy::Grant;
 
 /// How many paths are named for each reason.
 const NAMED_LIMIT: usize = 20;
@@ -17,6 +18,12 @@ const NAMED_LIMIT: usize = 20;
 pub enum PrivilegedFiles {
     Allowed,
     Refused,
+}
+
+impl PrivilegedFiles {
+    pub fn of(grant: &Grant) -> Self {
+        if grant.privileged_files { Self::Allowed } else { Self::Refused }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,8 +50,8 @@ pub struct Objection {
     pub is_dir: bool,
 }
 
-pub fn check(
-    changes: &[Change],
+pub fn check<'a>(
+    changes: impl IntoIterator<Item = &'a Change>,
     places: &Places<'_>,
     privileged: PrivilegedFiles,
 ) -> Result<(), Objections> {
@@ -126,7 +133,7 @@ impl Objections {
 }
 
 /// The path, or the nearest directory above it, that can be written plainly in policy.
-fn nameable(path: &Path) -> &Path {
+pub fn nameable(path: &Path) -> &Path {
     let is_plain = |path: &&Path| path.to_str() == Some(&Shown(path).to_string());
     path.ancestors().find(is_plain).unwrap_or(path)
 }

@@ -8,10 +8,12 @@
 //! Until the result is stored, a failure or a crash swaps everything back. After that only `undo`
 //! does. Start reading at [`Transaction`].
 
+mod accumulated;
 mod batch;
 mod check;
 mod content;
 mod diff;
+mod difference;
 mod dir;
 mod displaced;
 mod history;
@@ -20,6 +22,7 @@ mod ledger;
 mod locks;
 mod node;
 mod places;
+mod preview;
 mod record;
 mod scan;
 mod stage;
@@ -27,11 +30,15 @@ mod transaction;
 mod undo;
 mod units;
 
-pub use check::{Objections, Reason};
+pub use accumulated::Accumulated;
+pub use check::{Objections, Reason, nameable};
 pub use diff::diff;
+pub use difference::Style;
 pub use displaced::Displaced;
 pub use layout::{IdMap, Layer, Layout};
 pub use ledger::{Recovered, is_unsettled, kept, recover};
+pub use node::Shown;
+pub use preview::{ChangeKind, ChangedPath, Preview};
 pub use transaction::Transaction;
 pub use undo::{LaterChanges, Undone, undo};
 pub use units::systemctl;

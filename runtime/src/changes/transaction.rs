@@ -48,16 +48,11 @@ impl Transaction {
         paths: &Paths,
         gives_up: &dyn Fn() -> bool,
     ) -> Result<Self> {
-        let privileged = if grant.privileged_files {
-            PrivilegedFiles::Allowed
-        } else {
-            PrivilegedFiles::Refused
-        };
         Ok(Self {
             _packages: Locks::of_packages(&grant.files.write, paths, gives_up)?,
             paths: paths.clone(),
             id: id.clone(),
-            privileged,
+            privileged: PrivilegedFiles::of(grant),
             history: History::default(),
             open: None,
             size: 0,

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{confine, refresh, run, sandbox, worker};
+use crate::{confine, plan, refresh, run, sandbox, worker};
 
 /// `None` if this process has no such role.
 pub fn dispatch() -> Option<Result<ExitCode>> {
@@ -18,6 +18,8 @@ pub fn dispatch() -> Option<Result<ExitCode>> {
         "__fork_server" => (c"hs-worker", worker::fork_server),
         "__compile" => (c"hs-compile", worker::compile),
         "__init" => (c"hs-init", sandbox::init::main),
+        "__tracer" => (c"hs-tracer", sandbox::tracer::main),
+        "__render" => (c"hs-render", plan::render_in_copy),
         "__release_cgroup" => (c"hs-release", sandbox::cgroup::release),
         "__drain" => (c"hs-drain", || Ok(run::drain()?)),
         "__manual" => (c"hs-manual", super::manual::write),

@@ -16,6 +16,7 @@ mod internal;
 mod links;
 mod logs;
 mod manual;
+mod plan;
 mod policy;
 mod recover;
 mod retry;
@@ -58,6 +59,7 @@ pub struct Cli {
 enum Command {
     Agent(agent::Args),
     Apply(apply::Args),
+    Plan(plan::Args),
     Status(status::Args),
     Logs(logs::Args),
     Approve(approve::Args),
@@ -89,6 +91,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Agent(args) => agent::run(&paths, args),
         Command::Apply(args) => apply::run(&paths, args),
+        Command::Plan(args) => plan::run(&paths, args),
         Command::Status(args) => status::run(&paths, args),
         Command::Logs(args) => logs::run(&paths, args),
         Command::Approve(args) => approve::run(&paths, args),

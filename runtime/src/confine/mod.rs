@@ -12,6 +12,8 @@ pub mod namespaces;
 pub mod notify;
 mod raw;
 mod syscalls;
+pub mod trace;
+pub mod traced;
 pub mod tree;
 
 use std::fs::File;
@@ -70,6 +72,8 @@ pub struct Wall {
     pub data: Option<u64>,
     pub tasks: Option<u64>,
     pub open_files: Option<u64>,
+    /// Whether a tracer follows the programs, as in a plan.
+    pub is_traced: bool,
 }
 
 impl Wall {

@@ -12,6 +12,7 @@ use seccompiler::{
     SeccompRule,
 };
 
+use super::traced::{FILE_CALLS, OTHER_CALLS, PRIVILEGED_CALLS};
 use super::{Role, Wall};
 
 /// Calls by number. One with no rules always matches.
@@ -80,8 +81,13 @@ pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
             filters.push(compile(worker_calls()?, missing, SeccompAction::Allow)?);
         }
         Role::Program if is_root_of_copy => {
-            filters.push(deny(program_calls()?, EPERM)?);
-            filters.push(deny(always(PROGRAM_HIDDEN), ENOSYS)?);
+            filters.push(deny(program_calls(wall)?, EPERM)?);
+            let mut hidden = always(PROGRAM_HIDDEN);
+            // Reserving space is quicker than the polling of `disk`. A host script has no such limit.
+            if wall.is_traced && wall.file_size.is_none() {
+                hidden.remove(&SYS_fallocate);
+            }
+            filters.push(deny(hidden, ENOSYS)?);
             // Other families reach drivers, and vsock reaches the hypervisor from any namespace.
             let others = none_of(0, &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK])?;
             let calls = [SYS_socket, SYS_socketpair].map(|call| (call, vec![others.clone()]));
@@ -96,6 +102,9 @@ pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
                 filters.push(deny(always(ATTRIBUTE_CALLS), EOPNOTSUPP)?);
             }
         }
+    }
+    if role == Role::Program && wall.is_traced {
+        filters.push(compile(traced_calls()?, SeccompAction::Allow, SeccompAction::Trace(0))?);
     }
     #[cfg(target_arch = "x86_64")]
     filters.extend((role == Role::Program).then(deny_x32));
@@ -117,8 +126,17 @@ fn worker_calls() -> Result<Calls> {
     Ok(calls)
 }
 
-fn program_calls() -> Result<Calls> {
+fn traced_calls() -> Result<Calls> {
+    let mut calls = always(&[PRIVILEGED_CALLS, OTHER_CALLS].concat());
+    calls.extend(FILE_CALLS.iter().map(|(number, ..)| (*number, Vec::new())));
+    // Netlink's clients pass no flags, and most other callers do.
+    calls.insert(SYS_sendmsg, vec![equal(2, 0)?]);
+    Ok(calls)
+}
+
+fn program_calls(wall: &Wall) -> Result<Calls> {
     let mut calls = always(PROGRAM_DENIED);
+    calls.retain(|number, _| !(wall.is_traced && PRIVILEGED_CALLS.contains(number)));
     // Every other new namespace needs this one first.
     calls.insert(SYS_clone, vec![masked(0, CLONE_NEWUSER, CLONE_NEWUSER)?]);
     // A lease on a file in a grant would stall root's programs.
@@ -127,7 +145,7 @@ fn program_calls() -> Result<Calls> {
 }
 
 fn confined_calls(wall: &Wall) -> Result<Calls> {
-    let mut calls = program_calls()?;
+    let mut calls = program_calls(wall)?;
     calls.extend(always(SHARED_MEMORY));
     if wall.view.is_some() {
         calls.insert(SYS_socket, sockets_beyond_loopback(wall)?);

@@ -94,7 +94,7 @@ impl Execution {
         self
     }
 
-    fn add_failure(&mut self, deployment: &Deployment, message: &str) {
+    pub(super) fn add_failure(&mut self, deployment: &Deployment, message: &str) {
         let status = self.outcome.status().and_then(|status| status.try_into().ok());
         let outcome = std::mem::take(&mut self.outcome);
         self.outcome = outcome.failing(deployment, message, status.unwrap_or(1));

@@ -26,9 +26,9 @@ const INTERRUPTED: &str = "interrupted";
 const REFUSALS_SHOWN: usize = 3;
 
 pub struct Runner<'a> {
-    setup: &'a Setup,
+    pub(super) setup: &'a Setup,
     pub catalog: Catalog<'a>,
-    workers: Workers,
+    pub(super) workers: Workers,
     /// Whether to prepare the next run's worker during this one.
     pub more_to_come: bool,
 }
@@ -37,7 +37,7 @@ pub struct Runner<'a> {
 pub struct Prepared {
     pub hook: Rc<Hook>,
     pub spec: SandboxSpec,
-    artifact: PathBuf,
+    pub(super) artifact: PathBuf,
 }
 
 /// Follows one run from just before its hook begins.
@@ -106,6 +106,12 @@ impl<'a> Runner<'a> {
         deployment: &Deployment,
         observer: &mut dyn Observer,
     ) -> Result<Prepared> {
+        let hook = self.hook_for(deployment)?;
+        self.prepare(hook, observer)
+    }
+
+    /// The hook of a deployment that policy admits.
+    pub fn hook_for(&mut self, deployment: &Deployment) -> Result<Rc<Hook>> {
         self.admit(deployment)?;
         let group = match &deployment.kind {
             Kind::Hook(group) => group,
@@ -113,8 +119,7 @@ impl<'a> Runner<'a> {
             Kind::Merged | Kind::NothingToDo => bail!("this deployment has no hook to run"),
         };
         self.warm_up();
-        let hook = self.catalog.hook_for(group, deployment)?;
-        self.prepare(hook, observer)
+        self.catalog.hook_for(group, deployment)
     }
 
     pub fn prepare(&self, hook: Rc<Hook>, observer: &mut dyn Observer) -> Result<Prepared> {
@@ -136,11 +141,24 @@ impl<'a> Runner<'a> {
         deployment: &Deployment,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Execution> {
-        let (started, clock) = (log::now(), Instant::now());
-        let Prepared { hook, spec, .. } = prepared;
-        let mut transaction = changes::begin(&deployment.id, &spec.grant, &self.setup.paths)?;
-        let Report { ending, streams, activity, service_failure, view } =
+        let began = (log::now(), Instant::now());
+        let grant = &prepared.spec.grant;
+        let mut transaction = changes::begin(&deployment.id, grant, &self.setup.paths)?;
+        let report =
             self.call(prepared, Work::Apply(deployment), supervisor, transaction.as_mut())?;
+        Ok(self.conclude(prepared, deployment, report, transaction, began, supervisor))
+    }
+
+    /// Turns the report of a run into its result, and applies its last changes or rolls them back.
+    pub(super) fn conclude(
+        &self,
+        Prepared { hook, spec, .. }: &Prepared,
+        deployment: &Deployment,
+        Report { ending, streams, activity, service_failure, view, .. }: Report,
+        transaction: Option<Transaction>,
+        (started, clock): (String, Instant),
+        supervisor: &mut dyn Supervisor,
+    ) -> Execution {
         let interrupted = matches!(ending, Ending::Interrupted);
         let (outputs, failure) = self.interpret(ending, &spec.grant, &activity);
         let [stdout, stderr] = streams.map(stream_text);
@@ -180,7 +198,7 @@ impl<'a> Runner<'a> {
             // The answer to an interrupted run is made from its log.
             supervisor.output(Stream::Stderr, format!("{}\n", execution.message).as_bytes());
         }
-        Ok(execution)
+        execution
     }
 
     /// The groups whose hook cleans up. A built-in needs a table in policy to count as in use.

@@ -1,28 +1,39 @@
 //! `systemctl` and `service` inside a private copy. They decide nothing: the pass does.
 
-use std::env;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
 
 use crate::capability::programs::Finished;
-use crate::capability::services::{REAL_SYSTEMCTL, Request, SOCKET};
-use crate::log;
+use crate::capability::services::{
+    Answer, ENABLEMENT_DIRS, Message, REAL_SYSTEMCTL, Request, SOCKET,
+};
 use crate::worker::protocol;
+use crate::{files, log};
 
 /// On most machines the last six are links to `systemctl`, and so in a copy they lead here too.
-pub const NAMES: [&str; 8] =
-    ["systemctl", "service", "runlevel", "reboot", "halt", "poweroff", "shutdown", "telinit"];
+#[rustfmt::skip]
+pub const NAMES: [&str; 10] = [
+    "systemctl", "service", "hostnamectl", "timedatectl",
+    "runlevel", "reboot", "halt", "poweroff", "shutdown", "telinit",
+];
 
 /// The actions for which `service` turns to systemd, and not to an init script.
 #[rustfmt::skip]
 const ACTIONS: &[&str] = &[
     "start", "stop", "restart", "try-restart", "condrestart", "reload", "force-reload", "status",
 ];
+
+/// With this set to 1, `systemctl` works on files and asks no systemd.
+const OFFLINE: &str = "SYSTEMD_OFFLINE";
 
 fn arguments() -> Vec<String> {
     env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect()
@@ -33,6 +44,7 @@ pub fn main(name: &str) -> ExitCode {
     let ended = match name {
         "systemctl" => systemctl(),
         "service" => service(),
+        "hostnamectl" | "timedatectl" => change_setting(name),
         "runlevel" => run_real(name),
         // The pass refuses these, which fails the deployment.
         _ => ask(vec![name.into()]),
@@ -50,7 +62,7 @@ fn systemctl() -> Result<ExitCode> {
         ["--root", "--global", "--help", "-h"].contains(&argument.as_str())
             || argument.starts_with("--root=")
     };
-    if arguments.iter().any(is_local) {
+    if arguments.iter().any(is_local) || env::var_os(OFFLINE).is_some_and(|set| set == "1") {
         return run_real("systemctl");
     }
     ask(arguments)
@@ -76,13 +88,67 @@ fn service() -> Result<ExitCode> {
     }
 }
 
+/// Only the plan of a host script has these stand-ins. The pass notes the call as one that it could
+/// not see through.
+fn change_setting(tool: &str) -> Result<ExitCode> {
+    let mut words = arguments();
+    words.retain(|word| !word.starts_with('-'));
+    let words = Vec::from_iter(words.iter().map(String::as_str));
+    if let ("hostnamectl", [] | ["status" | "hostname"]) = (tool, &words[..]) {
+        io::stdout().write_all(&fs::read("/etc/hostname")?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let code = ask([tool].iter().chain(&words).map(|word| word.to_string()).collect())?;
+    match words[..] {
+        ["set-hostname" | "hostname", name] => fs::write("/etc/hostname", format!("{name}\n"))?,
+        ["set-timezone", zone] => {
+            files::remove(Path::new("/etc/localtime"))?;
+            symlink(format!("../usr/share/zoneinfo/{zone}"), "/etc/localtime")?;
+        }
+        _ => {}
+    }
+    Ok(code)
+}
+
 fn ask(arguments: Vec<String>) -> Result<ExitCode> {
+    let code = match tell(&Message::Call(Request(arguments)))? {
+        Answer::Finished(Finished { code, stdout, stderr }) => {
+            // A reader such as `grep -q` may have gone already, and the status still counts.
+            let _ = io::stdout().write_all(&stdout).and(io::stdout().flush());
+            let _ = io::stderr().write_all(&stderr);
+            code
+        }
+        Answer::InCopy { arguments, is_query: true } => run_in_copy(&arguments)?,
+        Answer::InCopy { arguments, is_query: false } => {
+            let before = enablement();
+            // In a plan a change counts as having worked, whatever the status.
+            run_in_copy(&arguments)?;
+            let changed = Vec::from_iter(before.symmetric_difference(&enablement()).cloned());
+            tell::<()>(&Message::Linked(changed.into_iter().map(|(path, _)| path).collect()))?;
+            0
+        }
+    };
+    Ok(u8::try_from(code).unwrap_or(1).into())
+}
+
+fn tell<T: DeserializeOwned>(message: &Message) -> Result<T> {
     let mut pass = UnixStream::connect(SOCKET)
         .context("under this name, heatshield works only for a hook in a private copy")?;
-    protocol::send(&mut pass, &Request(arguments))?;
-    let Finished { code, stdout, stderr } = protocol::receive(&mut pass)?;
-    // A reader such as `grep -q` may have gone already, and the status still counts.
-    let _ = io::stdout().write_all(&stdout).and(io::stdout().flush());
-    let _ = io::stderr().write_all(&stderr);
-    Ok(u8::try_from(code).unwrap_or(1).into())
+    protocol::send(&mut pass, message)?;
+    protocol::receive(&mut pass)
+}
+
+fn run_in_copy(arguments: &[String]) -> Result<i32> {
+    let mut command = Command::new(REAL_SYSTEMCTL);
+    let status = command.arg0("systemctl").args(arguments).env(OFFLINE, "1").status();
+    Ok(status.context("failed to run the machine's systemctl")?.code().unwrap_or(1))
+}
+
+/// Each path at which enabling a unit may put a link, and where that leads now.
+fn enablement() -> BTreeSet<(PathBuf, Option<PathBuf>)> {
+    let inside = |dir: &Path| files::list(dir).unwrap_or_default();
+    let top = ENABLEMENT_DIRS.iter().flat_map(|dir| inside(Path::new(dir)));
+    let all = top.flat_map(|path| inside(&path).into_iter().chain([path]));
+    let named = all.filter(|path| path.to_str().is_some());
+    named.map(|path| (path.clone(), fs::read_link(path).ok())).collect()
 }

@@ -136,6 +136,7 @@ impl Merged {
 
     fn finish(self, file: PathBuf) -> Result<Policy> {
         let mut policy = Policy::deserialize(Value::Table(self.server))?;
+        policy.written = self.tables.clone();
         for (group, table) in self.tables {
             let rules = Rules::deserialize(Value::Table(table)).map_err(anyhow::Error::from);
             let rules = rules

@@ -22,6 +22,7 @@ pub use merging::STOCK_TEMPLATES;
 pub use rules::{Accept, Changes, Grant, OnInterrupt, OnWithdraw, PolicyPath, Rules};
 pub use source::{Provider, Source};
 pub use spec::{GET_LANDLOCK, Identity, SandboxSpec, SpecRefusal, ViewKind, landlock_abi, spec};
+pub use spec::{Planned, Planning, Purpose, planned_spec};
 
 use crate::capability::list_line;
 use crate::model::{Deployment, Group, Kind};
@@ -40,6 +41,9 @@ pub struct Policy {
     /// Each group's table, or the mistake in it.
     #[serde(skip)]
     tables: BTreeMap<Group, Result<Rules, String>>,
+    /// The same as they are written.
+    #[serde(skip)]
+    written: BTreeMap<Group, toml::Table>,
     /// The main file, for messages.
     #[serde(skip)]
     pub file: PathBuf,
@@ -61,6 +65,19 @@ impl Policy {
     pub fn needs_approval(&self, kind: &Kind) -> bool {
         let Kind::Hook(group) = kind else { return false };
         self.table(group).ok().flatten().is_some_and(|rules| rules.approval)
+    }
+
+    /// A group's table as it is written. It is empty if there is none.
+    pub fn written(&self, group: &Group) -> toml::Table {
+        self.written.get(group).cloned().unwrap_or_default()
+    }
+
+    /// This policy, with the tables of `other` in place of its own for those groups.
+    pub fn with_tables_of(&self, other: Self) -> Self {
+        let mut both = self.clone();
+        both.tables.extend(other.tables);
+        both.written.extend(other.written);
+        both
     }
 
     /// The groups that have a table, good or bad.

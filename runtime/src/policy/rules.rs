@@ -10,7 +10,7 @@ use super::limits::{Cpu, Size, Time};
 use super::{Limits, Source, table_line};
 use crate::capability::environment::Variables;
 use crate::capability::files::Files;
-use crate::capability::http::Origins;
+use crate::capability::http::{self, Origins};
 use crate::capability::services::Services;
 use crate::capability::tcp::{ADDRESS_LIMIT, Addresses};
 use crate::capability::{Capability, Refusal, Remedy};
@@ -237,6 +237,13 @@ impl Grant {
 
     pub(super) fn capabilities(&self) -> [&dyn Capability; 6] {
         [&self.exec, &self.files, &self.http, &self.tcp, &self.services, &self.env]
+    }
+
+    /// Whether this grant would refuse what a plan did, which reaches fewer origins.
+    pub fn refuses(&self, refusal: &Refusal) -> bool {
+        let Refusal::Http(http::Refusal::Http(origin)) = refusal else { return true };
+        let asked = Origins(Vec::from_iter(origin.clone().try_into().ok()));
+        self.exec != Exec::Host && self.http.common_with(&asked).0.is_empty()
     }
 
     /// What would allow something that this grant refused, if anything can.

@@ -21,7 +21,8 @@ pub use clean_up::{clean_up, note_applied};
 pub use entry::{run_for_agent, run_locked};
 use templates::merger;
 pub use templates::{
-    adopt_settings, check_heats_data, expects_heats_list, is_own_template, render_merged,
+    adopt_settings, check_heats_data, expects_heats_list, is_own_template, merge_listed,
+    render_merged,
 };
 
 use crate::deploy::{Flow, Setup};

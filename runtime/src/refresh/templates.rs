@@ -102,20 +102,39 @@ pub fn merger(setup: &Setup) -> Merger {
 /// metadata, then `document`, then the configs that are merged. Returns what was decided of each,
 /// and how the rendering went.
 pub fn render_merged(setup: &Setup, document: &Raw, entries: &[Entry]) -> (Decisions, Result<()>) {
+    let (decisions, merged) = merge_listed(setup, document, entries);
+    let render = |merged: Result<Merged>| {
+        merged.and_then(|Merged { metadata, collected }| render_own(setup, &metadata, &collected))
+    };
+    (decisions, merged.map_or(Ok(()), render))
+}
+
+/// What templates are rendered from.
+pub struct Merged {
+    pub metadata: Tree,
+    collected: Vec<Collected>,
+}
+
+/// The first half of [`render_merged`], which writes nothing. `None` if no config is merged.
+pub fn merge_listed(
+    setup: &Setup,
+    document: &Raw,
+    entries: &[Entry],
+) -> (Decisions, Option<Result<Merged>>) {
     let mut merger = merger(setup);
     let candidates = entries.iter().filter(|entry| entry.kind == Kind::Merged);
     let configs = candidates.filter_map(|entry| merger.take(&entry.open()));
     let configs: Vec<Raw> = configs.map(|config| config.data).collect();
     if configs.is_empty() {
-        return (merger.decisions, Ok(()));
+        return (merger.decisions, None);
     }
-    let render = || {
+    let merge = || {
         let beneath = metadata::documents(metadata::current_files(&setup.paths)?);
         let beneath: Vec<(PathBuf, Raw)> = beneath.collect::<Result<_>>()?;
         let collected = metadata::with_data(&setup.paths, &beneath);
         check_heats_data(setup, &collected)?;
         let all = beneath.into_iter().map(|(_, data)| data).chain([document.clone()]);
-        render_own(setup, &Tree::merged(all.chain(configs)), &collected)
+        Ok(Merged { metadata: Tree::merged(all.chain(configs)), collected })
     };
-    (merger.decisions, render())
+    (merger.decisions, Some(merge()))
 }

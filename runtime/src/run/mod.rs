@@ -8,6 +8,7 @@ mod pipes;
 mod program;
 mod serve;
 mod services;
+mod simulation;
 pub mod stop;
 mod watch;
 
@@ -23,6 +24,7 @@ pub use pipes::{Stream, Tail, drain};
 use serve::Server;
 pub use services::ServiceFailure;
 use services::Services;
+pub use simulation::{ServiceCall, Simulation};
 use watch::{Halt, Watch};
 
 use crate::capability::Refusal;
@@ -30,6 +32,7 @@ use crate::changes::Transaction;
 use crate::http::Client;
 use crate::model::{Deployment, json};
 use crate::policy::LimitedBy;
+use crate::sandbox::tracer::Findings;
 use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, View, Workers};
 use crate::worker::protocol::{self, Call};
 use crate::worker::wit;
@@ -69,6 +72,8 @@ pub struct Canceller(Arc<OnceLock<Cancellation>>);
 /// dropping the handle instead means that none ever does.
 pub struct RunHandle {
     pub canceller: Canceller,
+    /// In a plan, it takes the place of systemd.
+    pub simulation: Option<Simulation>,
     sandbox: Sandbox,
 }
 
@@ -91,6 +96,9 @@ pub struct Report {
     pub service_failure: Option<ServiceFailure>,
     /// Holds what the run wrote in its copy, until it is dropped.
     pub view: Option<View>,
+    /// These two are for a plan.
+    pub simulation: Option<Simulation>,
+    pub findings: Findings,
 }
 
 /// What a hook did that the host could see. Arguments and URLs may hold secrets, so they stay out.
@@ -114,7 +122,7 @@ pub fn start(mut sandbox: Sandbox, artifact: &Path, work: Work<'_>) -> Result<Ru
     let job = protocol::encode(&sandbox.job(artifact, call(work, &sandbox)))?;
     // If the worker has died, waiting for it gives the cause.
     let _ = std::io::Write::write_all(&mut sandbox.worker.socket, &job);
-    Ok(RunHandle { canceller: Canceller::default(), sandbox })
+    Ok(RunHandle { canceller: Canceller::default(), simulation: None, sandbox })
 }
 
 impl RunHandle {
@@ -127,7 +135,7 @@ impl RunHandle {
         monitor: &mut dyn Monitor,
         transaction: Option<&mut Transaction>,
     ) -> Result<Report> {
-        let Self { canceller, mut sandbox } = self;
+        let Self { canceller, mut simulation, mut sandbox } = self;
         sandbox.await_ready()?;
         let grant = sandbox.spec.grant.clone();
         let (landlock_abi, limited_by) = (sandbox.spec.landlock_abi, sandbox.spec.limited_by);
@@ -142,11 +150,12 @@ impl RunHandle {
                 sandbox: &mut sandbox,
                 watch: &mut watch,
                 activity: &mut activity,
-                services: Services::new(transaction),
+                services: Services::new(transaction, simulation.take()),
             };
             let said = server.serve();
             server.record_destinations();
             service_failure = server.take_service_failure();
+            simulation = server.services.simulation.take();
             said
         });
         activity.peak_memory = sandbox.worker.peak_memory();
@@ -157,6 +166,7 @@ impl RunHandle {
             watch.linger(GRACE_PERIOD, |_| !sandbox.has_processes());
             sandbox.kill();
         }
+        let findings = sandbox.findings();
         let (finished, view) = sandbox.finish(workers, || watch.finish());
 
         let ending = match (said, finished) {
@@ -171,7 +181,15 @@ impl RunHandle {
             (Ok(protocol::Ending::Unloadable(cause)), _) => Ending::Unloadable(cause),
             (Ok(protocol::Ending::Failed(cause)), _) => Ending::Failed(cause),
         };
-        Ok(Report { ending, streams: watch.into_streams(), activity, service_failure, view })
+        Ok(Report {
+            ending,
+            streams: watch.into_streams(),
+            activity,
+            service_failure,
+            view,
+            simulation,
+            findings,
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::services::{ServiceFailure, Services};
 use super::watch::{Halt, Watch};
 use super::{Activity, program};
-use crate::capability::{self, Refusal, files, http, programs};
+use crate::capability::{self, Refusal, files, http, programs, services};
 use crate::http::Client;
 use crate::sandbox::Sandbox;
 use crate::text::clipped;
@@ -46,7 +46,7 @@ impl Server<'_, '_> {
             capability::Request::SetMode(request) => protocol::encode(&self.set_mode(request)),
             capability::Request::Http(request) => protocol::encode(&self.send(request)?),
             capability::Request::Services(request) => {
-                protocol::encode(&self.services.answer(&request, self.sandbox, self.watch)?)
+                protocol::encode(&self.call_systemctl(&request)?)
             }
         }?)
     }
@@ -62,6 +62,14 @@ impl Server<'_, '_> {
         }
         self.activity.is_partial |= !note(&mut self.activity.programs, program);
         program::run(command, self.sandbox, self.watch, &mut self.services)
+    }
+
+    fn call_systemctl(&mut self, request: &services::Request) -> Result<programs::Finished, Halt> {
+        Ok(match self.services.answer(request, self.sandbox, self.watch)? {
+            services::Answer::Finished(finished) => finished,
+            // A component has no `systemctl` of its own to run.
+            services::Answer::InCopy { .. } => programs::Finished::default(),
+        })
     }
 
     fn set_mode(&mut self, files::SetMode { path, mode }: files::SetMode) -> Result<(), String> {

@@ -12,9 +12,10 @@ use anyhow::{Context, anyhow};
 use rustix::event::PollFlags;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use super::Simulation;
 use super::watch::{Halt, Watch};
 use crate::capability::programs::Finished;
-use crate::capability::services::{Call, Effect, Refusal, Request};
+use crate::capability::services::{Answer, Call, Effect, Message, Refusal, Request};
 use crate::changes::{self, Objections, Transaction};
 use crate::files;
 use crate::sandbox::Sandbox;
@@ -30,6 +31,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Services<'a> {
     /// `None` unless the run is to commit.
     transaction: Option<&'a mut Transaction>,
+    /// `None` unless the run is part of a plan.
+    pub simulation: Option<Simulation>,
     checkpoints: usize,
     /// Once there is one, the deployment fails whatever the hook makes of it.
     pub failure: Option<ServiceFailure>,
@@ -41,8 +44,8 @@ pub enum ServiceFailure {
 }
 
 impl<'a> Services<'a> {
-    pub fn new(transaction: Option<&'a mut Transaction>) -> Self {
-        Self { transaction, checkpoints: 0, failure: None }
+    pub fn new(transaction: Option<&'a mut Transaction>, simulation: Option<Simulation>) -> Self {
+        Self { transaction, simulation, checkpoints: 0, failure: None }
     }
 
     /// Answers the next program in the copy that has called, if one has.
@@ -52,10 +55,18 @@ impl<'a> Services<'a> {
             return Ok(());
         };
         caller.set_nonblocking(true)?;
-        let Some(request) = receive(&mut caller, watch)? else {
+        let Some(message) = receive(&mut caller, watch)? else {
             return Ok(());
         };
-        let answer = protocol::encode(&self.answer(&request, sandbox, watch)?)?;
+        let answer = match message {
+            Message::Call(request) => protocol::encode(&self.answer(&request, sandbox, watch)?)?,
+            Message::Linked(paths) => {
+                if let Some(simulation) = &mut self.simulation {
+                    simulation.note_links(paths);
+                }
+                protocol::encode(&())?
+            }
+        };
         let (mut rest, began) = (answer.as_slice(), Instant::now());
         while !rest.is_empty() && began.elapsed() < PATIENCE {
             match caller.write(rest) {
@@ -74,7 +85,7 @@ impl<'a> Services<'a> {
         request: &Request,
         sandbox: &mut Sandbox,
         watch: &mut Watch<'_>,
-    ) -> Result<Finished, Halt> {
+    ) -> Result<Answer, Halt> {
         let services = &sandbox.spec.grant.services;
         let checked = match services.check(request) {
             // Without a copy or a grant, a hook learns nothing of the machine.
@@ -86,11 +97,21 @@ impl<'a> Services<'a> {
         let call = match checked {
             Ok(call) => call,
             Err(refusal) => {
+                if let Some(simulation) = &mut self.simulation
+                    && sandbox.spec.stands_in_for_host()
+                {
+                    return Ok(simulation.answer_unknown(request));
+                }
                 let said = failed(&format!("policy does not let the hook {refusal}"));
                 self.failure.get_or_insert(ServiceFailure::Refused(refusal));
-                return Ok(said);
+                return Ok(Answer::Finished(said));
             }
         };
+        if let Some(simulation) = self.simulation.as_mut().filter(|_| self.failure.is_none())
+            && let Some(answer) = simulation.answer(&call)
+        {
+            return Ok(answer);
+        }
         let mut finished = if call.verb.effect == Effect::None {
             run(changes::systemctl(call.arguments()), watch)?
         } else if self.failure.is_some() {
@@ -99,7 +120,7 @@ impl<'a> Services<'a> {
             self.change(&call, sandbox, watch)?
         };
         finished.stdout = call.shown(finished.stdout);
-        Ok(finished)
+        Ok(Answer::Finished(finished))
     }
 
     fn change(
@@ -108,6 +129,9 @@ impl<'a> Services<'a> {
         sandbox: &mut Sandbox,
         watch: &mut Watch<'_>,
     ) -> Result<Finished, Halt> {
+        if sandbox.spec.planned.is_some() {
+            return Err(anyhow!("a plan changes no unit").into());
+        }
         let (Some(transaction), Some(layout)) = (&mut self.transaction, sandbox.layout().cloned())
         else {
             // The hook's writes were real at once.
@@ -142,7 +166,7 @@ fn failed(why: &str) -> Finished {
 }
 
 /// `None` if the caller went away, stalled or spoke nonsense, which harms only itself.
-fn receive(caller: &mut UnixStream, watch: &mut Watch<'_>) -> Result<Option<Request>, Halt> {
+fn receive(caller: &mut UnixStream, watch: &mut Watch<'_>) -> Result<Option<Message>, Halt> {
     let (mut arrived, mut chunk, began) = (Vec::new(), [0; 4096], Instant::now());
     while arrived.len() < REQUEST_LIMIT && began.elapsed() < PATIENCE {
         match caller.read(&mut chunk) {

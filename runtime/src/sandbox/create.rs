@@ -1,6 +1,8 @@
 //! Makes a sandbox. Its slow parts go on side by side: the kernel makes namespaces while the view is
 //! mounted, and init moves into the view while the worker loads its hook.
 
+use std::fs;
+
 use anyhow::Result;
 
 use super::cgroup::Cgroup;
@@ -9,7 +11,8 @@ use super::host::HostPrograms;
 use super::init::{Init, Namespaces};
 use super::network::Network;
 use super::scratch::ScratchDir;
-use super::view::{Plan, View};
+use super::tracer::{Attempts, Tracer};
+use super::view::{CONFIG, Earlier, Plan, View};
 use super::{Programs, Sandbox, Workers};
 use crate::model::Exec;
 use crate::paths::Paths;
@@ -35,8 +38,18 @@ fn without_view(spec: &SandboxSpec, error: anyhow::Error) -> anyhow::Error {
 
 impl Sandbox {
     pub fn create(spec: SandboxSpec, paths: &Paths, workers: &mut Workers) -> Result<Self> {
+        Self::create_after(None, spec, paths, workers)
+    }
+
+    /// `earlier` is what the deployments before this one in a plan have changed.
+    pub fn create_after(
+        earlier: Option<&Earlier>,
+        spec: SandboxSpec,
+        paths: &Paths,
+        workers: &mut Workers,
+    ) -> Result<Self> {
         let namespaces = needs_namespaces(&spec).then(|| workers.take_namespaces());
-        let view = Self::create_view(&spec, paths)?;
+        let view = Self::create_view(earlier, &spec, paths)?;
         let directories = match &view {
             Some(view) => Directories::in_view(&spec, view)?,
             None => Directories::create(&spec, paths)?,
@@ -46,9 +59,19 @@ impl Sandbox {
             Exec::Confined | Exec::Isolated | Exec::None => Programs::Confined(None),
         };
         let (worker, paths) = (workers.take(&spec)?, paths.clone());
-        let (network, paused, cgroups) = Default::default();
-        let mut sandbox =
-            Self { spec, paths, programs, worker, network, paused, cgroups, directories, view };
+        let (tracer, network, paused, cgroups) = Default::default();
+        let mut sandbox = Self {
+            spec,
+            paths,
+            programs,
+            tracer,
+            worker,
+            network,
+            paused,
+            cgroups,
+            directories,
+            view,
+        };
         if let Some(namespaces) = namespaces {
             sandbox
                 .move_into_view(namespaces)
@@ -57,13 +80,22 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    fn create_view(spec: &SandboxSpec, paths: &Paths) -> Result<Option<View>> {
+    fn create_view(
+        earlier: Option<&Earlier>,
+        spec: &SandboxSpec,
+        paths: &Paths,
+    ) -> Result<Option<View>> {
         if spec.view.kind == ViewKind::Machine {
             return Ok(None);
         }
         Directories::create_direct_grants(spec)?;
         let dir = ScratchDir::create(paths, None)?;
-        let view = Plan::of_run(spec).and_then(|plan| View::create(&plan, Some(dir)));
+        if let Some(earlier) = earlier.filter(|_| spec.stands_in_for_host()) {
+            // There is none before the group's first run.
+            let _ = fs::rename(earlier.config_dir(&spec.grant.group), dir.path().join(CONFIG));
+        }
+        let plan = earlier.map_or_else(|| Plan::of_run(spec), |earlier| Plan::after(earlier, spec));
+        let view = plan.and_then(|plan| View::create(&plan, Some(dir)));
         view.map(Some).map_err(|error| without_view(spec, error))
     }
 
@@ -89,6 +121,11 @@ impl Sandbox {
             let calls = init.await_ready().map_err(|error| without_view(&self.spec, error))?;
             if let Some((network, calls)) = self.network.as_ref().zip(calls) {
                 network.serve_connects(calls);
+            }
+            if self.spec.planned.is_some() {
+                let as_host = self.spec.stands_in_for_host();
+                let attempts = if as_host { Attempts::Succeed } else { Attempts::Fail };
+                self.tracer = Some(Tracer::attach(init.pid(), attempts)?);
             }
         }
         Ok(())

@@ -28,7 +28,6 @@ use super::{Helper, Launch};
 use crate::capability::programs;
 use crate::confine::notify::{self, Listener};
 use crate::confine::{self, Wall, namespaces, path_of, tree};
-use crate::model::Exec;
 use crate::policy::{Limit, Limits};
 use crate::worker::protocol;
 
@@ -276,7 +275,7 @@ impl Server {
         [stdout, stderr]: [OwnedFd; 2],
     ) -> Result<Pid, programs::Error> {
         let unconfined = |cause| programs::Error::Failed(format!("failed to confine it: {cause}"));
-        let launch = launch.located(Exec::Confined)?;
+        let launch = launch.located()?;
         let mut command = launch.command().map_err(|error| launch.explain(&error))?;
         let confined = confine::program(command.stdout(stdout).stderr(stderr), &self.wall());
         confined.map_err(|error| unconfined(format!("{error:#}")))?;

@@ -1,5 +1,6 @@
 //! A hook's command made exact, and the reasons why one does not start.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -36,6 +37,8 @@ pub struct Launch {
     env: Vec<(String, String)>,
     cwd: PathBuf,
     stdin: Vec<u8>,
+    /// Where to look for the program, if not on the standard path.
+    search: Option<OsString>,
 }
 
 impl Launch {
@@ -55,17 +58,18 @@ impl Launch {
             env,
             cwd,
             stdin: command.stdin.clone(),
+            search: std::env::var_os("PATH")
+                .filter(|_| spec.grant.exec == Exec::Host || spec.stands_in_for_host()),
         })
     }
 
     /// Finds the program among the files that the calling process sees. It looks on the host's
     /// PATH, never on one that came with the deployment.
-    pub fn located(self, exec: Exec) -> Result<Self, Error> {
+    pub fn located(self) -> Result<Self, Error> {
         if self.program.as_os_str().as_encoded_bytes().contains(&b'/') {
             return Ok(Self { program: self.cwd.join(&self.program), ..self });
         }
-        let inherited = std::env::var_os("PATH").filter(|_| exec == Exec::Host);
-        let search = inherited.unwrap_or(STANDARD_PATH.into());
+        let search = self.search.clone().unwrap_or(STANDARD_PATH.into());
         let mut candidates = std::env::split_paths(&search).map(|dir| dir.join(&self.program));
         match candidates.find(|path| path.is_absolute() && files::is_executable(path)) {
             Some(program) => Ok(Self { program, ..self }),
@@ -164,6 +168,10 @@ fn base_environment(
         env.extend(super::network::proxy_variables());
     } else {
         env.extend(["HOME", "TMPDIR"].map(|name| (name.into(), text(&directories.config))));
+    }
+    if spec.stands_in_for_host() {
+        env.retain(|(name, _)| name != "XDG_CACHE_HOME");
+        env.extend(paths.environment().into_iter().map(|(name, path)| (name.into(), text(path))));
     }
     env.extend(inherited(&grant.env.0));
     env

@@ -12,6 +12,7 @@ mod machine;
 mod network;
 mod pause;
 mod scratch;
+pub mod tracer;
 mod usage;
 mod view;
 mod workers;
@@ -40,9 +41,11 @@ pub use launch::explain_launch;
 pub use machine::{observe_machine, observe_machine_for_run, try_copy};
 use network::{Destinations, Network};
 use pause::Paused;
+pub use scratch::ScratchDir;
+use tracer::{Findings, Tracer};
 pub use usage::{DiskUsage, Poller};
 use view::COPY_IDS;
-pub use view::View;
+pub use view::{Earlier, View, await_removals, copyable_scratch, resolved};
 pub use workers::Workers;
 
 use crate::capability::programs;
@@ -63,6 +66,7 @@ pub struct Sandbox {
     pub spec: SandboxSpec,
     paths: Paths,
     programs: Programs,
+    tracer: Option<Tracer>,
     pub worker: Helper,
     network: Option<Network>,
     paused: Paused,
@@ -124,6 +128,7 @@ impl Sandbox {
             write: self.directories.granted.clone(),
             // With one byte more, a file that the kernel cuts off shows as over the limit.
             file_size: grant.limits.disk.map(|disk| disk.saturating_add(1)),
+            is_traced: self.spec.planned.is_some(),
             ..Wall::default()
         }
     }
@@ -223,7 +228,7 @@ impl Sandbox {
         let mut launch = Launch::new(command, &self.spec, &self.directories, &self.paths);
         // Init looks for the others, among the files that they will see.
         if self.spec.grant.exec == Exec::Host {
-            launch = launch.and_then(|launch| launch.located(Exec::Host));
+            launch = launch.and_then(Launch::located);
         }
         let launch = match launch {
             Ok(launch) => launch,
@@ -305,6 +310,13 @@ impl Sandbox {
             host.kill();
         }
         self.end_program();
+    }
+
+    /// In a plan: ends the run's programs, and tells what they did.
+    pub fn findings(&mut self) -> Findings {
+        let Some(tracer) = self.tracer.take() else { return Findings::default() };
+        self.programs = Programs::Confined(None);
+        tracer.finish()
     }
 
     /// Ends the run's processes, and then removes its scratch directories. In between, when nothing

@@ -2,12 +2,12 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cap_std::fs::Dir;
-use rustix::process::{Pid, getpid};
+use rustix::process::{Pid, geteuid, getpid};
 
 use crate::confine::tree;
 use crate::files;
@@ -16,6 +16,9 @@ use crate::policy::User;
 
 /// Each level that a removal descends takes descriptors and stack.
 const DESCENT_LIMIT: u32 = 32;
+
+/// Where plans work. Unlike /tmp, it is on disk nearly everywhere.
+const PLANS: &str = "/var/tmp";
 
 /// Dropping it removes it.
 pub struct ScratchDir(PathBuf);
@@ -31,11 +34,33 @@ impl ScratchDir {
             // The user could not get through a root that is private, as those of `mktemp -d` are.
             parent = std::env::temp_dir();
         }
+        Self::create_in(&parent)
+    }
+
+    /// For a plan, which must leave nothing in the state directory. Also removes those of plans
+    /// that were killed. Gives the others that are in use too, this one included.
+    pub fn for_plan() -> Result<(Self, Vec<PathBuf>)> {
+        let parent =
+            Path::new(PLANS).canonicalize().with_context(|| format!("there is no {PLANS}"))?;
+        let made = Self::create_in(&parent)?;
+        // Anyone can write there, so only a directory of our own user's counts.
+        let is_ours = |dir: &PathBuf| {
+            let found = dir.symlink_metadata();
+            owner_of(dir).is_some_and(|(_, started)| started.is_some())
+                && found.is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw())
+        };
+        let ours = files::list(&parent)?.into_iter().filter(is_ours);
+        let (abandoned, in_use): (Vec<_>, Vec<_>) = ours.partition(|dir| is_abandoned(dir));
+        abandoned.iter().for_each(|dir| _ = remove(dir));
+        Ok((made, in_use))
+    }
+
+    fn create_in(parent: &Path) -> Result<Self> {
         let started = tree::start_time(getpid()).unwrap_or_default();
         let prefix = format!("heatshield-{}-{started}-", std::process::id());
         let mut builder = tempfile::Builder::new();
         let made =
-            builder.prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
+            builder.prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
         Ok(Self(made.with_context(|| format!("failed to write in {}", parent.display()))?.keep()))
     }
 
@@ -53,17 +78,24 @@ impl Drop for ScratchDir {
 /// Removes the directories of passes that were killed.
 pub fn remove_abandoned(paths: &Paths) {
     for dir in files::list(&paths.state("work")).unwrap_or_default() {
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        let mut numbers = name.split('-').skip(1).map(|number| number.parse::<u64>().ok());
-        let Some(pid) = numbers.next().flatten().and_then(|pid| Pid::from_raw(pid as i32)) else {
-            continue;
-        };
-        // After a reboot, another process may have that pid. Earlier releases named no start time.
-        let named = numbers.next().flatten();
-        if tree::start_time(pid).is_none_or(|started| named.is_some_and(|named| named != started)) {
+        if is_abandoned(&dir) {
             let _ = remove(&dir);
         }
     }
+}
+
+/// The process that made a directory, and when it started. Earlier releases named no start time.
+fn owner_of(dir: &Path) -> Option<(Pid, Option<u64>)> {
+    let name = dir.file_name()?.to_str()?.strip_prefix("heatshield-")?;
+    let mut numbers = name.split('-').map(|number| number.parse::<u64>().ok());
+    Some((Pid::from_raw(i32::try_from(numbers.next()??).ok()?)?, numbers.next().flatten()))
+}
+
+fn is_abandoned(dir: &Path) -> bool {
+    // After a reboot, another process may have that pid.
+    owner_of(dir).is_some_and(|(pid, named)| {
+        tree::start_time(pid).is_none_or(|started| named.is_some_and(|named| named != started))
+    })
 }
 
 /// Between two polls a run can nest directories deeper than `fs::remove_dir_all` can follow. So

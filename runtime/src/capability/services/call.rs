@@ -144,6 +144,10 @@ impl Call {
         self.verb.effect == Effect::Activity || self.switches.contains(&"--now")
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.switches.contains(&"--quiet")
+    }
+
     /// For the machine's `systemctl`. Only values and units are the hook's text, and both are checked.
     pub fn arguments(&self) -> Vec<String> {
         let switches = self.switches.iter().map(ToString::to_string);

@@ -4,6 +4,7 @@
 mod call;
 
 use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -11,12 +12,20 @@ use wildmatch::WildMatch;
 
 pub use call::{Call, Effect, Verb};
 
+use super::programs::Finished;
 use super::{Capability, Remedy, listed, toml_line};
 use crate::paths::Paths;
 
 /// Where a program in a private copy finds the pass, and the machine's own `systemctl`.
 pub const SOCKET: &str = "/run/heatshield/services.sock";
 pub const REAL_SYSTEMCTL: &str = "/run/heatshield/real/systemctl";
+
+/// Where `systemctl enable` makes links, by itself and for an init script.
+#[rustfmt::skip]
+pub const ENABLEMENT_DIRS: &[&str] = &[
+    "/etc/systemd/system", "/etc/rc0.d", "/etc/rc1.d", "/etc/rc2.d", "/etc/rc3.d", "/etc/rc4.d",
+    "/etc/rc5.d", "/etc/rc6.d", "/etc/rcS.d",
+];
 
 /// Starting one of these gives a root shell, or takes the machine down.
 #[rustfmt::skip]
@@ -38,6 +47,29 @@ pub struct Pattern(String);
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Request(pub Vec<String>);
 
+/// What the stand-ins in a copy say on [`SOCKET`].
+#[derive(Debug, Deserialize, Serialize)]
+pub enum Message {
+    Call(Request),
+    /// The links that an [`Answer::InCopy`] made or removed.
+    Linked(Vec<PathBuf>),
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub enum Answer {
+    Finished(Finished),
+    /// In a plan: run the real `systemctl` with these arguments, on the copy's files alone.
+    InCopy {
+        arguments: Vec<String>,
+        is_query: bool,
+    },
+}
+
+/// Whether enabling or disabling a unit may make or remove this path.
+pub fn is_enablement(path: &Path) -> bool {
+    ENABLEMENT_DIRS.iter().any(|dir| path.starts_with(dir))
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Refusal {
@@ -49,6 +81,10 @@ pub enum Refusal {
 }
 
 impl Services {
+    pub fn all() -> Self {
+        Self(vec![Pattern("*".into())])
+    }
+
     pub fn check(&self, request: &Request) -> Result<Call, Refusal> {
         let mut call = Call::parse(&request.0)?;
         let is_granted = |unit: &String| {

@@ -4,6 +4,7 @@
 //! built from the result, and `policy explain`, `doctor`, `hook run` and the audit record print it.
 
 mod explain;
+mod planned;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -11,6 +12,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+
+pub use planned::{Planned, Planning, Purpose, planned_spec};
 
 use super::{Changes, Grant, LimitedBy, Machine, OnWithdraw, PolicyPath, Provider, Rules, User};
 use crate::capability::environment::{Variables, is_setting};
@@ -42,6 +45,9 @@ pub struct SandboxSpec {
     pub approval: bool,
     #[serde(default)]
     pub limited_by: LimitedBy,
+    /// `None` unless the run is part of a plan.
+    #[serde(skip)]
+    pub planned: Option<Planned>,
 }
 
 /// Who the worker and its confined programs are.
@@ -124,10 +130,7 @@ pub fn spec(
     let on_host = rules.exec == Exec::Host;
     if on_host && matches!(provider, Provider::Builtin(_)) {
         // It is root already, so making the operator list its directories would guard nothing.
-        let asked = Rules::asked_by(group, manifest, machine).map_err(|error| SpecRefusal {
-            cause: format!("{error:#}"),
-            fix: "correct the hook's manifest".into(),
-        })?;
+        let asked = Rules::asked_by(group, manifest, machine).map_err(SpecRefusal::manifest)?;
         rules.extend(Rules { read: asked.read, write: asked.write, ..Rules::default() });
     }
     let grant = Grant::new(group, &rules, &machine.paths);
@@ -135,16 +138,13 @@ pub fn spec(
     let identity = identity(&grant, machine)?;
     let landlock_abi = landlock_abi(&grant, machine)?;
 
-    let own_dir = |variable: &str, parent: &str| {
-        machine.location(&group.variable(variable), format!("{parent}/heat-config-{group}"))
-    };
     let (kind, why_not_private) = view_kind(&grant, machine)?;
     let is_private = kind != ViewKind::Machine;
     let has_outputs_dir = on_host || is_private && grant.exec != Exec::None;
     let view = View {
         kind,
-        config_dir: (!tenant || is_private).then(|| own_dir("WORKING", "/var/lib/heat-config")),
-        outputs_dir: has_outputs_dir.then(|| own_dir("OUTPUTS", "/var/run/heat-config")),
+        config_dir: (!tenant || is_private).then(|| config_dir(group, machine)),
+        outputs_dir: has_outputs_dir.then(|| outputs_dir(group, machine)),
         native_hook: provider.native_hook().map(PathBuf::from),
         hidden: if is_private { hidden_places(&machine.paths) } else { Vec::new() },
     };
@@ -170,7 +170,18 @@ pub fn spec(
         view,
         environment,
         landlock_abi,
+        planned: None,
     })
+}
+
+fn config_dir(group: &Group, machine: &Machine) -> PathBuf {
+    let default = format!("/var/lib/heat-config/heat-config-{group}");
+    machine.location(&group.variable("WORKING"), default)
+}
+
+fn outputs_dir(group: &Group, machine: &Machine) -> PathBuf {
+    let default = format!("/var/run/heat-config/heat-config-{group}");
+    machine.location(&group.variable("OUTPUTS"), default)
 }
 
 /// Also gives the cause if confined programs have to do without a private view. A run whose
@@ -338,6 +349,10 @@ impl Identity {
 }
 
 impl SpecRefusal {
+    fn manifest(error: anyhow::Error) -> Self {
+        Self { cause: format!("{error:#}"), fix: "correct the hook's manifest".into() }
+    }
+
     pub fn no_copy(cause: &str) -> Self {
         Self {
             cause: format!("this machine cannot give it a private copy: {cause}"),

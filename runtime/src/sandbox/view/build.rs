@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Parts;
 use super::places::{self, Prepared};
 use super::plan::Plan;
 use super::seed::Seed;
-use super::stack::{DISK, Mount, Mounter, ROOT, SCAFFOLD};
+use super::stack::{DISK, Mount, Mounter, REAL_ROOT, ROOT, SCAFFOLD};
+use super::{Earlier, Parts};
 use crate::changes::Layer;
 use crate::confine::mounts::{self, Access};
 use crate::confine::path_of;
@@ -32,9 +32,14 @@ pub struct Built {
 pub fn build(plan: &Plan, dir: Option<ScratchDir>, users: Option<BorrowedFd<'_>>) -> Result<Built> {
     mounts::unshare_mounts().context("failed to make a mount namespace")?;
     rustix::process::umask(0o022.into());
+    let real_root = plan.earlier.as_ref().map(Earlier::enter).transpose()?;
     mounts::mount(c"tmpfs", Path::new(SCAFFOLD), 0, "mode=755")
         .context("failed to mount a tmpfs")?;
     std::env::set_current_dir(SCAFFOLD)?;
+    if let Some(tree) = real_root {
+        fs::create_dir(REAL_ROOT)?;
+        tree.attach(Path::new(REAL_ROOT))?;
+    }
     // Mount options name the layers through this link, so any path will do for the directory.
     match &dir {
         Some(dir) => symlink(dir.path().canonicalize()?, DISK)?,

@@ -5,6 +5,7 @@
 //! ```text
 //! upper    what the run wrote; on disk, and only in a copy
 //! seed     masks, stand-ins, mount points and copies of granted files; in memory
+//! earlier  only in a plan: what its earlier deployments changed
 //! filter   an overlay that reads the machine as `nobody` does; not under a grant, nor under
 //!          the system trees of a view that is no copy
 //! machine  read-only, and idmapped for root of a copy
@@ -14,6 +15,7 @@
 //! where, [`places`] fills the seeds, [`stack`] mounts the layers, and the run's init process moves in.
 
 mod build;
+mod earlier;
 mod mount_table;
 mod own_dirs;
 mod places;
@@ -35,6 +37,8 @@ use anyhow::{Context, Result, anyhow};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
+pub use earlier::Earlier;
+pub(super) use own_dirs::CONFIG;
 pub use plan::{Plan, TEMPORARY, resolved};
 
 use crate::changes::{IdMap, Layout};
@@ -133,6 +137,11 @@ impl View {
         self.parts().dir.as_ref().map(ScratchDir::path)
     }
 
+    /// Moves the config dir out, so that it outlasts the view.
+    pub fn keep_config_dir(&self, at: &Path) -> io::Result<()> {
+        self.dir().map_or(Ok(()), |dir| fs::rename(dir.join(own_dirs::CONFIG), at))
+    }
+
     pub(super) fn service_listener(&self) -> Option<&UnixListener> {
         self.parts().services.as_ref()
     }
@@ -161,6 +170,15 @@ impl Drop for View {
 pub fn await_removals() {
     let removals = REMOVALS.lock().map(|mut all| mem::take(&mut *all)).unwrap_or_default();
     removals.into_iter().for_each(|removal| _ = removal.join());
+}
+
+/// Those of the scratch directories that root of a copy can be shown. A tmpfs cannot before Linux 6.3.
+pub fn copyable_scratch() -> Vec<PathBuf> {
+    let can_be_mapped = |dir: &PathBuf| {
+        let tree = mounts::Tree::of(dir, mounts::Depth::OneFileSystem);
+        user_namespace().is_ok_and(|users| tree.and_then(|it| it.idmapped(users.as_fd())).is_ok())
+    };
+    ["/run"].into_iter().chain(TEMPORARY).map(PathBuf::from).filter(can_be_mapped).collect()
 }
 
 /// A namespace holds nothing but its map of ids, so all the runs of a pass use one.

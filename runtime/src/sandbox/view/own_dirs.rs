@@ -15,6 +15,8 @@ use super::stack::{DISK, Mount};
 use crate::capability::services::{REAL_SYSTEMCTL, SOCKET};
 use crate::policy::User;
 
+/// Its name in the run's directory.
+pub const CONFIG: &str = "config";
 /// Its name in the control dir.
 pub const THIS_BINARY: &str = "heatshield";
 
@@ -36,7 +38,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 
 pub fn config(plan: &Plan) -> io::Result<PathBuf> {
-    let (dir, root) = (Path::new(DISK).join("config"), plan.ids().base);
+    let (dir, root) = (Path::new(DISK).join(CONFIG), plan.ids().base);
     DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
     let owner = plan.user.unwrap_or(User { uid: root, gid: root });
     chown(&dir, Some(owner.uid), Some(owner.gid))?;

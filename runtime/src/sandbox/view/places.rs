@@ -13,7 +13,7 @@ use super::own_dirs::{self, THIS_BINARY};
 use super::plan::{CONTROL_DIR, Plan, Shown};
 use super::seed::Seed;
 use super::stack::Mount;
-use crate::confine::mounts::Access;
+use crate::confine::mounts::{self, Access};
 use crate::files;
 
 #[derive(Default)]
@@ -112,12 +112,23 @@ impl Builder<'_> {
                 seed.link(path, &Path::new(CONTROL_DIR).join(THIS_BINARY))?;
                 self.done.stand_ins.push(path.into());
             }
+            Shown::Closed if seed.is_over_filter && is_shown() => self.close(path, seed)?,
             Shown::EmptyUnlessGranted if !seed.is_over_filter => {}
             // Any other view seeds the link, since it may have to do with the seed alone.
             Shown::Link if is_shown() && self.plan.is_copy() => {}
             _ => self.show_in_blank(path, shown, seed)?,
         }
         Ok(())
+    }
+
+    /// Does the filter's work for a path in the layer above it.
+    fn close(&mut self, path: &Path, seed: &Seed) -> io::Result<()> {
+        let found = mounts::open_exactly(path).and_then(|file| fs::File::from(file).metadata());
+        match found {
+            Ok(found) if found.is_dir() && found.mode() & 0o001 == 0 => self.empty(path, seed),
+            Ok(found) if found.is_file() && !anyone_reads(&found) => seed.unreadable_file(path),
+            _ => Ok(()),
+        }
     }
 
     fn show_mounted(&mut self, path: &Path, seed: &Seed) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::mount_table::MountTable;
-use super::{COPY_IDS, stand_ins};
+use super::{COPY_IDS, Earlier, stand_ins};
 use crate::changes::IdMap;
 use crate::model::Exec;
 use crate::policy::{SandboxSpec, User, ViewKind};
@@ -60,6 +60,8 @@ pub enum Shown {
     },
     /// A program that asks the pass instead.
     ServiceTool,
+    /// What an earlier deployment of a plan made, and not everyone may read.
+    Closed,
 }
 
 pub struct Plan {
@@ -74,6 +76,8 @@ pub struct Plan {
     pub(super) scratch: Vec<PathBuf>,
     /// Directories that the run is to find in its copy, even if the machine lacks them.
     pub(super) made: Vec<PathBuf>,
+    /// `None` unless earlier deployments of a plan have changed something.
+    pub(super) earlier: Option<Earlier>,
 }
 
 impl Plan {
@@ -94,7 +98,7 @@ impl Plan {
         places.extend(["/run", "/tmp"].map(|dir| (dir.into(), Shown::Empty)));
         places.insert("/dev".into(), Shown::Devices);
         let [write, hidden, scratch, made] = Default::default();
-        Ok(Self { kind, user: None, places, mounts, write, hidden, scratch, made })
+        Ok(Self { kind, user: None, places, mounts, write, hidden, scratch, made, earlier: None })
     }
 
     /// A later entry for a path replaces an earlier one, so grants come after all that they open.
@@ -132,6 +136,9 @@ impl Plan {
             plan.scratch.extend(added.map(|(path, _)| path.clone()));
             plan.places.extend(stand_ins);
         }
+        if spec.stands_in_for_host() {
+            plan.places.extend(stand_ins::of_planned_host());
+        }
         let committable = plan.committable(spec);
         plan.place_reads(spec, &committable);
         for dir in spec.view.config_dir.iter().chain(&spec.view.outputs_dir) {
@@ -139,6 +146,16 @@ impl Plan {
             plan.scratch.push(dir);
         }
         plan.place_writes(spec, &committable);
+        Ok(plan)
+    }
+
+    /// Like [`of_run`](Self::of_run), on the machine as earlier deployments have left it.
+    pub fn after(earlier: &Earlier, spec: &SandboxSpec) -> Result<Self> {
+        let mut plan = earlier.look(|| Self::of_run(spec))?;
+        for path in earlier.closed() {
+            plan.places.entry(path.clone()).or_insert(Shown::Closed);
+        }
+        plan.earlier = Some(earlier.clone()).filter(|earlier| !earlier.layer.is_empty());
         Ok(plan)
     }
 

@@ -95,6 +95,13 @@ impl Seed {
         self.make_like(path, &made)
     }
 
+    /// Its owner is the machine's root, whose files not even root of a copy can open.
+    pub fn unreadable_file(&self, path: &Path) -> io::Result<()> {
+        let made = self.beside(path)?;
+        fs::write(&made, "")?;
+        fs::set_permissions(made, Permissions::from_mode(0o000))
+    }
+
     pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
         let made = self.beside(path)?;
         symlink(target, &made)?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::earlier;
 use super::plan::Plan;
 use super::seed::Seed;
 use crate::confine::mounts::{self, Access, Depth, PLAIN_FILES, READ_ONLY, Tree};
@@ -17,15 +18,17 @@ pub const SCAFFOLD: &str = "/sys";
 pub const ROOT: &str = "root";
 /// A link to the run's directory on disk.
 pub const DISK: &str = "disk";
+/// The machine's own root, where the thread's root shows a plan's earlier changes too.
+pub const REAL_ROOT: &str = "real";
 /// An overlay without an upper layer needs two lower ones.
-const EMPTY: &str = "empty";
+pub const EMPTY: &str = "empty";
 
 const NOBODY: u32 = 65_534;
 const TERMINAL_GROUP: u32 = 5;
 /// Terminals come from a pool that the whole machine shares.
 const TERMINAL_LIMIT: u32 = 64;
 /// With these off, an upper layer holds each changed file whole, under its own name.
-const PLAIN_LAYERS: &str = "index=off,metacopy=off,xino=off";
+pub const PLAIN_LAYERS: &str = "index=off,metacopy=off,xino=off";
 
 pub enum Mount {
     Overlay(Seed),
@@ -71,14 +74,27 @@ impl<'a> Mounter<'a> {
     }
 
     fn overlay(&mut self, seed: &Seed, target: &Path) -> Result<()> {
-        let mut lower = self.machine_layer(seed)?;
-        let mut filter = None;
-        if seed.is_over_filter {
-            lower = self.filter_layer(seed, &lower).context("failed to mount an overlay on it")?;
-            filter = Some((mounts::open_exactly(&lower)?, Access::ReadOnly));
+        let accumulated = self.plan.earlier.as_ref().map(|earlier| &earlier.layer);
+        let (mut lowers, mut filter) = (seed.dir.display().to_string(), None);
+        let changed = accumulated.and_then(|layer| layer.directory(&seed.covers));
+        if let Some(dir) = &changed {
+            lowers += &format!(":{}", self.bound_layer(dir, seed, "earlier")?.display());
         }
-        let mut options =
-            format!("lowerdir={}:{},{PLAIN_LAYERS}", seed.dir.display(), lower.display());
+        if !accumulated.is_some_and(|layer| layer.hides_machine(&seed.covers)) {
+            let mut lower = self.machine_layer(seed)?;
+            if seed.is_over_filter {
+                lower =
+                    self.filter_layer(seed, &lower).context("failed to mount an overlay on it")?;
+                filter = Some((mounts::open_exactly(&lower)?, Access::ReadOnly));
+            } else if changed.is_some() {
+                let apart = seed.dir.with_extension("apart");
+                fs::create_dir(&apart)?;
+                earlier::overlay(&[&lower, Path::new(EMPTY)], &apart)?;
+                lower = apart;
+            }
+            lowers += &format!(":{}", lower.display());
+        }
+        let mut options = format!("lowerdir={lowers},{PLAIN_LAYERS}");
         let (mut flags, mut access) = (PLAIN_FILES | READ_ONLY, Access::ReadOnly);
         if self.plan.is_copy() {
             options += &upper_layer(seed).context("failed to make its upper layer")?;
@@ -93,11 +109,16 @@ impl<'a> Mounter<'a> {
     }
 
     fn machine_layer(&self, seed: &Seed) -> Result<PathBuf> {
-        let mut tree = Tree::of(&seed.covers, Depth::OneFileSystem)?.read_only()?;
+        let root = Path::new(if self.plan.earlier.is_some() { REAL_ROOT } else { "/" });
+        self.bound_layer(&root.join(seed.covers.strip_prefix("/")?), seed, "machine")
+    }
+
+    fn bound_layer(&self, dir: &Path, seed: &Seed, name: &str) -> Result<PathBuf> {
+        let mut tree = Tree::of(dir, Depth::OneFileSystem)?.read_only()?;
         if let Some(namespace) = self.user_namespace {
             tree = tree.idmapped(namespace).context("its file system cannot be idmapped")?;
         }
-        let layer = seed.dir.with_extension("machine");
+        let layer = seed.dir.with_extension(name);
         fs::create_dir(&layer)?;
         tree.attach(&layer)?;
         Ok(layer)

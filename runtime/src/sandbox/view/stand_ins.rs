@@ -60,9 +60,19 @@ fn keep_proxy() -> String {
     format!("Defaults env_keep += \"{}\"\n", proxy_variables().map(|(name, _)| name).join(" "))
 }
 
+/// These ask systemd to write a file, which in a plan their stand-ins do themselves.
+pub fn of_planned_host() -> Vec<(PathBuf, Shown)> {
+    let has_systemd = Path::new("/run/systemd/system").exists();
+    let tools = ["/usr/bin/hostnamectl", "/usr/bin/timedatectl"].map(PathBuf::from).into_iter();
+    let installed = tools.filter(|tool| has_systemd && resolved(tool) == *tool);
+    installed.filter(|tool| tool.exists()).map(|tool| (tool, Shown::ServiceTool)).collect()
+}
+
 /// A line without a password for each name in `list`.
 fn locked_entries(list: &str, rest: &str) -> String {
-    let list = fs::read_to_string(list).unwrap_or_default();
+    // An earlier deployment may have put a link to a secret or a device there.
+    let is_file = fs::symlink_metadata(list).is_ok_and(|found| found.is_file());
+    let list = if is_file { fs::read_to_string(list).unwrap_or_default() } else { String::new() };
     let names = list.lines().filter_map(|line| line.split_once(':'));
     names.map(|(name, _)| format!("{name}{rest}\n")).collect()
 }

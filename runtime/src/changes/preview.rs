@@ -1,0 +1,223 @@
+//! What a run changed in its copy, for a plan: listed, checked and shown, but never applied.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::check::{Objections, PrivilegedFiles, Reason, check};
+use super::difference::{Content, Difference, Style};
+use super::dir::{Dir, split};
+use super::history::History;
+use super::node::{Entry, Kind, Node, Shown};
+use super::places::{Place, Places};
+use super::scan::{Change, scan};
+use super::{Layout, content};
+use crate::paths::Paths;
+use crate::policy::{Changes, Grant};
+
+/// How much text of one deployment is compared line by line. Packages bring far more.
+const TEXTS_LIMIT: u64 = 4 << 20;
+const KERNEL_DIRS: [&str; 3] = ["/dev", "/proc", "/sys"];
+
+pub struct Preview {
+    /// As the run's sandbox gave it.
+    layout: Layout,
+    paths: Paths,
+    /// The real run's.
+    grant: Grant,
+    pub(super) changes: Vec<Change>,
+    /// The directories that lead to the changes and are none themselves, outermost first.
+    pub(super) directories_above: BTreeMap<PathBuf, Node>,
+}
+
+/// One item of `changes` in `plan --json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ChangedPath {
+    #[serde(serialize_with = "as_text")]
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+    /// Whether it is a directory, before or after.
+    #[serde(skip)]
+    pub is_dir: bool,
+    #[serde(skip)]
+    pub is_privileged: bool,
+    /// Whether a commit drops it unless it is granted, and no grant names it.
+    #[serde(skip)]
+    pub is_scratch: bool,
+    #[serde(skip)]
+    pub is_scratch_unless_granted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Removed,
+}
+
+impl Preview {
+    /// `grant` is what the real run would have. No process of the run may be left.
+    pub fn of(layout: &Layout, grant: &Grant, paths: &Paths) -> Result<Self> {
+        let mut scanned = layout.clone();
+        if grant.changes == Changes::Direct {
+            // Only the plan hid these, and the real run would change them.
+            let own = paths.state("");
+            let stays_hidden = |place: &PathBuf| {
+                KERNEL_DIRS.iter().any(|dir| place == Path::new(dir)) || own.starts_with(place)
+            };
+            scanned.hidden.retain(stays_hidden);
+        }
+        let changes = scan(&scanned, &Places::new(&scanned, paths), &History::default())?.changes;
+        let directories_above = directories_above(&changes);
+        let (layout, paths, grant) = (layout.clone(), paths.clone(), grant.clone());
+        Ok(Self { layout, paths, grant, changes, directories_above })
+    }
+
+    /// Why a commit would refuse the changes, if it would. `exempt` are those that `systemctl`
+    /// would make on the machine itself.
+    pub fn check(&self, exempt: &BTreeSet<PathBuf>) -> Result<(), Objections> {
+        let privileged = PrivilegedFiles::of(&self.grant);
+        let own = self.changes.iter().filter(|change| !exempt.contains(&change.path));
+        let checked = check(own, &Places::new(&self.layout, &self.paths), privileged);
+        let Err(mut objections) = checked else { return Ok(()) };
+        // What others do during the plan says nothing of the real run.
+        objections.0.retain(|objection| objection.reason != Reason::Contested);
+        if objections.0.is_empty() { Ok(()) } else { Err(objections) }
+    }
+
+    /// In order of path.
+    pub fn list(&self) -> Vec<ChangedPath> {
+        let places = Places::new(&self.layout, &self.paths);
+        let is_scratch = |change: &_, granted| self.is_scratch(change, granted, &places);
+        let describe = |change: &Change| ChangedPath {
+            path: change.path.clone(),
+            kind: match (&change.old, &change.new) {
+                (None, _) => ChangeKind::Added,
+                (_, None) => ChangeKind::Removed,
+                _ => ChangeKind::Modified,
+            },
+            is_dir: is_dir(change),
+            is_privileged: change.new.as_ref().is_some_and(|new| new.node.is_privileged()),
+            is_scratch: is_scratch(change, &self.grant.files.write),
+            is_scratch_unless_granted: is_scratch(change, &[]),
+        };
+        self.in_order().map(describe).collect()
+    }
+
+    fn in_order(&self) -> impl Iterator<Item = &Change> {
+        let mut changes = Vec::from_iter(&self.changes);
+        changes.sort_by_key(|change| &change.path);
+        changes.into_iter()
+    }
+
+    fn is_scratch(&self, change: &Change, granted: &[PathBuf], places: &Places<'_>) -> bool {
+        let path = &change.path;
+        let mut named = granted.iter().filter(|grant| path.starts_with(grant));
+        // A moved root stands for a machine, wherever it lies.
+        let root = Some(self.paths.root()).filter(|root| path.starts_with(root));
+        let is_around = |dir: &&PathBuf| {
+            path.starts_with(dir) && !root.is_some_and(|root| root.starts_with(dir))
+        };
+        match self.layout.scratch.iter().find(is_around) {
+            Some(dir) => !named.any(|grant| grant.starts_with(dir)),
+            None if places.is_log_or_cache(path) && !is_dir(change) => {
+                !named.any(|grant| grant.parent().is_some())
+            }
+            None => false,
+        }
+    }
+
+    /// Writes the diff of all but scratch.
+    pub fn print(&self, style: Style, out: &mut dyn Write) -> Result<()> {
+        let places = Places::new(&self.layout, &self.paths);
+        let mut room = TEXTS_LIMIT;
+        for change in self
+            .in_order()
+            .filter(|change| !self.is_scratch(change, &self.grant.files.write, &places))
+        {
+            let failed = || format!("failed to show the change of {}", Shown(&change.path));
+            let content = if places.of(&change.path) == Place::Hidden && change.old.is_some() {
+                Content::Hidden
+            } else {
+                self.content(change, &mut room).with_context(failed)?
+            };
+            let [old, new] = [&change.old, &change.new].map(|one| one.as_ref().map(|it| &it.node));
+            Difference { path: &change.path, old, new, content }.print(style, out)?;
+        }
+        Ok(())
+    }
+
+    fn content(&self, change: &Change, room: &mut u64) -> io::Result<Content> {
+        let (parent, name) = split(&change.path);
+        let open = |entry: &Option<Entry>, dir: &dyn Fn() -> io::Result<Dir>| match entry {
+            Some(Entry { node: Node { kind: Kind::File { size }, .. }, .. }) => {
+                Ok::<_, io::Error>(Some((dir()?.file(name)?, *size)))
+            }
+            _ => Ok(None),
+        };
+        let old = open(&change.old, &|| Dir::open(parent))?;
+        let new = open(&change.new, &|| self.upper_dir(change))?;
+        match (&old, &new) {
+            (None, None) => return Ok(Content::Same),
+            (Some((old, old_size)), Some((new, new_size)))
+                if old_size == new_size && content::digest(old)? == content::digest(new)? =>
+            {
+                return Ok(Content::Same);
+            }
+            _ => {}
+        }
+        let size: u64 = old.iter().chain(&new).map(|(_, size)| size).sum();
+        if size > *room {
+            return Ok(Content::NoText);
+        }
+        let text = |file: &Option<(File, u64)>| match file {
+            Some((file, size)) => content::text(file, *size),
+            None => Ok(Some(String::new())),
+        };
+        let Some((old, new)) = text(&old)?.zip(text(&new)?) else { return Ok(Content::NoText) };
+        *room -= size;
+        Ok(Content::Text { old, new })
+    }
+
+    /// The directory of an upper layer that holds a change's new entry.
+    pub(super) fn upper_dir(&self, change: &Change) -> io::Result<Dir> {
+        let layer = &self.layout.layers[change.layer];
+        let inside = split(&change.path).0.strip_prefix(&layer.covers).map_err(io::Error::other)?;
+        Dir::open_trusted(&layer.upper)?.dir(inside)
+    }
+}
+
+fn is_dir(change: &Change) -> bool {
+    change.old.iter().chain(&change.new).any(|entry| entry.node.is_dir())
+}
+
+fn directories_above(changes: &[Change]) -> BTreeMap<PathBuf, Node> {
+    let swapped = changes.iter().filter(|change| !change.is_in_place());
+    let swapped = BTreeSet::from_iter(swapped.map(|change| change.path.as_path()));
+    let parents =
+        BTreeSet::from_iter(changes.iter().flat_map(|change| change.path.ancestors().skip(1)));
+    let mut found = BTreeMap::new();
+    for path in parents.into_iter().filter(|path| !path.ancestors().any(|up| swapped.contains(up)))
+    {
+        let (parent, name) = split(path);
+        let real = Dir::open(parent).and_then(|parent| Entry::read(&parent, name));
+        // The sandbox makes the directories above a grant, if the machine lacks them.
+        let plain =
+            || Node { kind: Kind::Directory, mode: 0o755, uid: 0, gid: 0, xattrs: [].into() };
+        found.insert(path.into(), real.ok().flatten().map_or_else(plain, |entry| entry.node));
+    }
+    found
+}
+
+/// A name that is not UTF-8 has its other bytes spelt out.
+fn as_text<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    match path.to_str() {
+        Some(text) => serializer.serialize_str(text),
+        None => serializer.collect_str(&Shown(path)),
+    }
+}

@@ -1,0 +1,137 @@
+//! From the paths that runs touched to a short list of grants. It goes by their text alone, and
+//! never gives `/`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::changes::nameable;
+
+/// Their tools rename files from one directory of these to another, which fails between grants.
+#[rustfmt::skip]
+const DATABASES: &[&str] = &[
+    "/usr/lib/sysimage", "/var/cache/apt", "/var/cache/debconf", "/var/cache/dnf", "/var/lib/apt",
+    "/var/lib/dnf", "/var/lib/dpkg", "/var/lib/rpm",
+];
+/// Each has a backup with `-` at its end, which changes or not depending on what came before.
+const ACCOUNTS: [&str; 6] =
+    ["/etc/group", "/etc/gshadow", "/etc/passwd", "/etc/shadow", "/etc/subgid", "/etc/subuid"];
+
+/// With more grants than this in one directory, that directory is granted, unless it is just
+/// below `/`. Nobody would read a longer list.
+const PER_DIRECTORY: usize = 12;
+const IN_ALL: usize = 64;
+
+/// The grant that covers a path, if one short of `/` can. A name with the date in it will be
+/// another next time, so it gives way to its directory.
+pub fn grant_for(path: &Path, year: &str) -> Option<PathBuf> {
+    let database = DATABASES.iter().map(Path::new).find(|database| path.starts_with(database));
+    let path = database.unwrap_or_else(|| nameable(path));
+    let is_dated = |path: &&Path| path.file_name().is_some_and(|name| has_date(name, year));
+    let dated = path.ancestors().filter(is_dated).last();
+    let grant = dated.and_then(Path::parent).filter(|dir| depth(dir) > 0).unwrap_or(path);
+    (depth(grant) > 0).then(|| grant.into())
+}
+
+fn has_date(name: &std::ffi::OsStr, year: &str) -> bool {
+    let numbers = name.as_encoded_bytes().split(|byte| !byte.is_ascii_digit());
+    // Ten digits are the seconds since 1970.
+    numbers.into_iter().any(|number| number.starts_with(year.as_bytes()) || number.len() == 10)
+}
+
+pub fn with_backups(mut grants: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    for file in ACCOUNTS {
+        if grants.contains(Path::new(file)) {
+            grants.insert(format!("{file}-").into());
+        }
+    }
+    grants
+}
+
+/// Each grant's directory in its place.
+pub fn widened(grants: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    let widen = |grant: &PathBuf| above(grant, depth(grant).max(2) - 1).to_owned();
+    grants.iter().map(widen).collect()
+}
+
+/// A list that covers the same paths, and few others.
+pub fn shortened(grants: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    let mut grants = outermost(grants.iter().map(PathBuf::as_path));
+    let deepest = grants.iter().map(|grant| depth(grant)).max().unwrap_or(0);
+    for level in (2..deepest).rev() {
+        let is_entry = |grant: &Path| depth(grant) == level + 1;
+        grants = gathered(&grants, level, PER_DIRECTORY + 1, is_entry);
+    }
+    for level in (1..deepest).rev() {
+        if grants.len() > IN_ALL {
+            grants = gathered(&grants, level, 2, |grant| depth(grant) > level);
+        }
+    }
+    grants.into_iter().map(PathBuf::from).collect()
+}
+
+/// Grants each directory at this depth that holds at least `least` of the grants that count.
+fn gathered<'a>(
+    grants: &[&'a Path],
+    level: usize,
+    least: usize,
+    counts: impl Fn(&Path) -> bool,
+) -> Vec<&'a Path> {
+    let mut held: BTreeMap<&Path, usize> = BTreeMap::new();
+    for grant in grants.iter().filter(|grant| counts(grant)) {
+        *held.entry(above(grant, level)).or_default() += 1;
+    }
+    let full = held.into_iter().filter(|(_, count)| *count >= least).map(|(dir, _)| dir);
+    outermost(grants.iter().copied().chain(full))
+}
+
+fn outermost<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
+    let mut paths = Vec::from_iter(paths);
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
+
+fn depth(path: &Path) -> usize {
+    path.ancestors().count() - 1
+}
+
+fn above(path: &Path, level: usize) -> &Path {
+    path.ancestors().nth(depth(path).saturating_sub(level)).unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> BTreeSet<PathBuf> {
+        paths.into_iter().map(Into::into).collect()
+    }
+
+    #[test]
+    fn a_grant_is_the_path_unless_that_would_not_work_again() {
+        for (path, grant) in [
+            ("/etc/hosts", Some("/etc/hosts")),
+            ("/var/lib/dpkg/info/a.list", Some("/var/lib/dpkg")),
+            ("/etc/ssh/sshd_config.2031-01-02", Some("/etc/ssh")),
+            ("/srv/releases/1925000000/app", Some("/srv/releases")),
+            ("/etc/app/a\x1b[2J", Some("/etc/app")),
+            ("/a\nb", None),
+            ("/", None),
+        ] {
+            assert_eq!(grant_for(path.as_ref(), "2031"), grant.map(PathBuf::from), "{path:?}");
+        }
+    }
+
+    #[test]
+    fn a_long_list_gives_way_to_directories_but_never_to_the_root() {
+        let few = set(["/etc/a", "/etc/a/b", "/opt/c/d"]);
+        assert_eq!(shortened(&few), set(["/etc/a", "/opt/c/d"]));
+        let crowded = (0..13).map(|n| format!("/usr/bin/{n}")).chain(["/usr/lib/x".into()]);
+        assert_eq!(shortened(&set(crowded)), set(["/usr/bin", "/usr/lib/x"]));
+        let spread = set((0..100).map(|n| format!("/usr/share/{n}/file")));
+        assert_eq!(shortened(&spread), set(["/usr/share"]));
+        let at_top = set((0..100).map(|n| format!("/{n}")));
+        assert_eq!(shortened(&at_top), at_top);
+        assert_eq!(widened(&set(["/etc", "/opt/a/b"])), set(["/etc", "/opt/a"]));
+    }
+}

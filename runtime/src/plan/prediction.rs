@@ -1,0 +1,105 @@
+//! What one deployment would do.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::needs::Needs;
+use crate::capability::{Refusal, http};
+use crate::changes::{ChangedPath, Shown};
+use crate::deploy::{Execution, PlannedRun, Report};
+use crate::model::Deployment;
+use crate::policy::Planned;
+use crate::run::ServiceCall;
+
+/// One item of `plan --json`.
+#[derive(Serialize)]
+pub struct Prediction {
+    #[serde(flatten)]
+    pub report: Report,
+    pub changes: Vec<ChangedPath>,
+    pub services: Vec<ServiceCall>,
+    /// Where it went or tried to go: origins, and addresses with their ports.
+    pub network: Vec<String>,
+    /// What it tried that a copy cannot show.
+    pub unseen: Vec<String>,
+
+    /// Those of `network` that it did not reach.
+    #[serde(skip)]
+    pub unreached: Vec<String>,
+    #[serde(skip)]
+    pub diff: String,
+    /// Whether its changes would stay. A failed commit's do not, nor do any that are discarded.
+    #[serde(skip)]
+    pub is_kept: bool,
+    /// `None` if no hook of a group ran.
+    #[serde(skip)]
+    pub real: Option<Planned>,
+    /// Those of `changes` that `systemctl` makes, which take no `write` grant.
+    #[serde(skip)]
+    pub(super) links: BTreeSet<PathBuf>,
+    #[serde(skip)]
+    pub(super) needs: Needs,
+}
+
+impl Prediction {
+    pub(super) fn refused(deployment: &Deployment, error: &anyhow::Error) -> Self {
+        let Execution { outcome, message, .. } = Execution::refused(deployment, error);
+        Report::of(deployment, outcome, &message).into()
+    }
+
+    pub(super) fn of_run(
+        run: &PlannedRun,
+        deployment: &Deployment,
+        changes: Vec<ChangedPath>,
+        mut needs: Needs,
+    ) -> Self {
+        let PlannedRun { activity, simulation, findings, .. } = run;
+        let origin = |refusal: &Refusal| match refusal {
+            Refusal::Http(http::Refusal::Http(origin)) => Some(origin.clone()),
+            _ => None,
+        };
+        let addresses = findings.addresses.iter().map(ToString::to_string);
+        let unreached =
+            Vec::from_iter(activity.refusals.iter().filter_map(origin).chain(addresses));
+
+        let mut unseen = findings.unseen.clone();
+        unseen.extend(simulation.unknown.iter().map(|call| format!("systemd: {call}")));
+        unseen.extend(needs.hidden.iter().map(|path| format!("hidden: {}", Shown(path))));
+        if activity.is_partial || simulation.is_partial || findings.is_partial {
+            unseen.push("more: it did too much to be listed whole".into());
+        }
+        needs.refusals = activity.refusals.clone();
+        Self {
+            changes,
+            services: simulation.calls.clone(),
+            network: [activity.hosts.as_slice(), &unreached].concat(),
+            unseen,
+            unreached,
+            real: run.spec.planned.clone(),
+            links: simulation.links.clone(),
+            needs,
+            ..run.report(deployment).into()
+        }
+    }
+}
+
+/// For a deployment that did nothing.
+impl From<Report> for Prediction {
+    fn from(report: Report) -> Self {
+        Self {
+            report,
+            changes: Vec::new(),
+            services: Vec::new(),
+            network: Vec::new(),
+            unseen: Vec::new(),
+            unreached: Vec::new(),
+            diff: String::new(),
+            is_kept: false,
+            real: None,
+            links: BTreeSet::new(),
+            needs: Needs::default(),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Takes systemd's place in a plan: lists the calls that would change a unit, and answers as if they
+//! had worked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::capability::programs::Finished;
+use crate::capability::services::{Answer, Call, Effect, Request, is_enablement};
+use crate::text::clipped;
+
+/// How many calls, links and unknown calls of one run are kept.
+const LIST_LIMIT: usize = 10_000;
+/// What `systemctl` exits with for a unit that is not running.
+const INACTIVE: i32 = 3;
+
+/// One item of `services` in `plan --json`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct ServiceCall {
+    /// Empty for `daemon-reload`.
+    pub unit: String,
+    pub action: &'static str,
+}
+
+#[derive(Clone, Default)]
+pub struct Simulation {
+    /// Whether each unit that the plan has started or stopped is running now.
+    running: BTreeMap<String, bool>,
+    pub calls: Vec<ServiceCall>,
+    /// What `systemctl` made or removed in the copy. For a real run it does so on the machine.
+    pub links: BTreeSet<PathBuf>,
+    /// The calls of a host script that no `services` grant could allow.
+    pub unknown: Vec<String>,
+    /// Whether a list was too long to be kept whole.
+    pub is_partial: bool,
+}
+
+impl Simulation {
+    /// For the next run, which finds the units as this one has left them.
+    pub fn continued(&self) -> Self {
+        Self { running: self.running.clone(), ..Self::default() }
+    }
+
+    /// `None` for a query that the machine's own `systemctl` is to answer.
+    pub(super) fn answer(&mut self, call: &Call) -> Option<Answer> {
+        let verb = call.verb.name;
+        let in_copy = |is_query| {
+            let mut arguments = call.arguments();
+            arguments.retain(|argument| argument != "--now");
+            Some(Answer::InCopy { arguments, is_query })
+        };
+        match call.verb.effect {
+            Effect::None if matches!(verb, "is-enabled" | "list-unit-files") => in_copy(true),
+            Effect::None => self.state(call).map(Answer::Finished),
+            Effect::Enablement => {
+                self.record(call, verb);
+                if call.changes_activity() {
+                    self.record(
+                        call,
+                        if matches!(verb, "disable" | "mask") { "stop" } else { "start" },
+                    );
+                }
+                in_copy(false)
+            }
+            _ => {
+                self.record(call, verb);
+                Some(Answer::Finished(Finished::default()))
+            }
+        }
+    }
+
+    pub(super) fn answer_unknown(&mut self, Request(arguments): &Request) -> Answer {
+        // Values, as of `set-environment`, may be secrets.
+        let words = arguments.iter().filter_map(|argument| argument.split('=').next());
+        let call = clipped(&Vec::from_iter(words).join(" "), 200);
+        if self.unknown.len() >= LIST_LIMIT {
+            self.is_partial = true;
+        } else if !self.unknown.contains(&call) {
+            self.unknown.push(call);
+        }
+        Answer::Finished(Finished::default())
+    }
+
+    pub(super) fn note_links(&mut self, paths: Vec<PathBuf>) {
+        let room = LIST_LIMIT.saturating_sub(self.links.len());
+        self.links.extend(paths.into_iter().filter(|path| is_enablement(path)).take(room));
+    }
+
+    fn record(&mut self, call: &Call, action: &'static str) {
+        let none = call.units.is_empty().then(String::new);
+        for unit in call.units.iter().cloned().chain(none) {
+            if self.calls.len() >= LIST_LIMIT {
+                self.is_partial = true;
+                return;
+            }
+            if matches!(action, "start" | "stop" | "restart" | "reload-or-restart") {
+                self.running.insert(unit.clone(), action != "stop");
+            }
+            self.calls.push(ServiceCall { unit, action });
+        }
+    }
+
+    /// The answer about units that the plan has started or stopped.
+    fn state(&self, call: &Call) -> Option<Finished> {
+        let known = |unit| self.running.get_key_value(unit);
+        let states: Vec<(&String, &bool)> = call.units.iter().map(known).collect::<Option<_>>()?;
+        let word = |is_running: bool| if is_running { "active" } else { "inactive" };
+        let is_any_running = states.iter().map(|(_, running)| **running).max()?;
+        let code = match call.verb.name {
+            "is-failed" => 1,
+            "is-active" | "status" if is_any_running => 0,
+            "is-active" | "status" => INACTIVE,
+            _ => return None,
+        };
+        let line = |(unit, running): &(&String, &bool)| match (call.verb.name, **running) {
+            ("status", true) => format!("* {unit}\n     Active: active (running)\n"),
+            ("status", false) => format!("* {unit}\n     Active: inactive (dead)\n"),
+            _ if call.is_quiet() => String::new(),
+            (_, running) => format!("{}\n", word(running)),
+        };
+        let stdout = String::from_iter(states.iter().map(line)).into();
+        Some(Finished { code, stdout, stderr: Vec::new() })
+    }
+}
