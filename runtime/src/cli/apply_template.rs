@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::console::Console;
 use super::input::Steps;
 use crate::deploy::{Flow, Observer, Pass, Report, Setup, Status};
-use crate::journal::{Journal, State};
+use crate::journal::Journal;
 use crate::model::{Deployment, DeploymentId, Entry, Kind, Outcome, Raw};
 use crate::refresh;
 use crate::run::Stream;
@@ -24,7 +24,7 @@ pub struct Applying<'a> {
 impl<'a> Applying<'a> {
     pub fn new(setup: &'a Setup) -> Self {
         let mut versions: HashMap<String, Vec<DeploymentId>> = HashMap::new();
-        for id in setup.journal.recorded() {
+        for id in setup.journal.recorded().into_iter().chain(setup.journal.holds()) {
             if let Some(resource) = resource_part(&id) {
                 versions.entry(resource.into()).or_default().push(id.clone());
             }
@@ -64,10 +64,16 @@ impl<'a> Applying<'a> {
     /// Forgets a deployment that failed, so that it is tried again. Its resource's other versions
     /// are forgotten too, or going back to one of them would be skipped as already deployed.
     fn make_way_for(&self, entry: &Entry, pass: &Pass<'_>) -> Result<()> {
+        let journal = &self.setup.journal;
         let versions = resource_part(&entry.id).and_then(|resource| self.versions.get(resource));
         let has_failed = |result: Outcome| result.failure_reason(&entry.open()).is_some();
         for id in versions.into_iter().flatten() {
-            if *id != entry.id || stored_result(&self.setup.journal, id).is_some_and(has_failed) {
+            if *id != entry.id {
+                pass.forget(id)?;
+                // What the template no longer asks for must not wait for approval.
+                let removed = journal.claim(id).remove_hold();
+                removed.with_context(|| format!("failed to remove the hold on {id}"))?;
+            } else if stored_result(journal, id).is_some_and(has_failed) {
                 pass.forget(id)?;
             }
         }
@@ -76,8 +82,7 @@ impl<'a> Applying<'a> {
 }
 
 fn stored_result(journal: &Journal, id: &DeploymentId) -> Option<Outcome> {
-    let has_ended = matches!(journal.state(id), State::Done | State::Unsent(_));
-    has_ended.then(|| journal.result(id).ok())??
+    journal.state(id).has_ended().then(|| journal.result(id).ok())??
 }
 
 /// Shows each report, and tells the template how the deployment ended.

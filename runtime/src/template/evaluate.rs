@@ -15,7 +15,7 @@ use super::limits::{self, Budget};
 use super::references::Run;
 use super::stack::{Resource, Stack, items, only_member};
 use super::{functions, parameter};
-use crate::text::shell_quoted;
+use crate::text::{inert, shell_quoted};
 
 /// Where an expression is, such as `web.properties.input_values.port`.
 pub type Place<'a> = &'a dyn Display;
@@ -245,7 +245,9 @@ impl<'a> Evaluator<'a> {
             return error;
         }
         let user = place.split_once(".properties.").map_or(&*place, |(resource, _)| resource);
-        self.missing.entry(name).or_insert_with(|| format!("`{user}` needs it, and {why}"));
+        self.missing
+            .entry(name)
+            .or_insert_with(|| format!("`{}` needs it, and {why}", inert(user)));
         Unknown.into()
     }
 
@@ -264,8 +266,8 @@ impl<'a> Evaluator<'a> {
             lines += &format!("\nand {} more", missing.len() - SHOWN);
         }
         Err(anyhow!(
-            "values are missing. Give them like this, or under `parameter_defaults` in a file for \
-             --environment:{lines}"
+            "values are missing. Give them like this, with a list or a map as JSON, or under \
+             `parameter_defaults` in a file for --environment:{lines}"
         ))
     }
 }

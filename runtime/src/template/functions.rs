@@ -129,7 +129,7 @@ fn list_join(arguments: &Value, budget: &mut Budget) -> Result<Value> {
         bail!("it takes [DELIMITER, LIST, ...]");
     };
     let are_lists = lists.iter().all(|list| list.is_array() || is_empty(list));
-    ensure!(are_lists && !lists.is_empty(), "it takes [DELIMITER, LIST, ...]");
+    ensure!(are_lists && !lists.is_empty(), "what follows the delimiter must be lists");
     let mut parts = Vec::new();
     for item in lists.iter().flat_map(items) {
         ensure!(

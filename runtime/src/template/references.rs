@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::evaluate::{Evaluator, Place, Unknown};
 use super::functions::select;
+use super::parameter;
 use super::servers::Server;
 use super::stack::{Kind, PSEUDO_PARAMETERS, Resource, items, one_or_many};
-use super::{limits, parameter};
 use crate::model::{Outcome, json};
 
 const ONLY_A_CLOUD: &str = "only a cloud knows it";
@@ -106,7 +106,8 @@ impl<'a> Evaluator<'a> {
             path.push(self.value(expression, &format_args!("{place}.get_attr"))?);
             shown += usize::from(self.hidden_reads == hidden_reads);
         }
-        ensure!(path.len() <= limits::DEPTH, "{place}: the path of get_attr is too long");
+        // Each start of the path is looked up by name.
+        self.spend(path.len().saturating_mul(dotted(&path).len()), place)?;
         let name_of = |length: usize| match length {
             1 => format!("{}.attributes", resource.name),
             _ => dotted(&path[..length]),

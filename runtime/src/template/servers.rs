@@ -51,6 +51,11 @@ impl<'a> Evaluator<'a> {
              A server's `user_data` is for cloud-init, and a nested template must be given by itself"
         );
 
+        if found.is_empty() {
+            let note = "nothing runs: conditions, actions or an empty `servers` leave out every deployment";
+            self.notes.insert(note.into());
+        }
+
         let names = IndexSet::<&str>::from_iter(found.iter().map(|(_, server)| &*server.name));
         let (count, names) = (names.len(), Vec::from_iter(names).join(", "));
         let Some(wanted) = wanted else {
