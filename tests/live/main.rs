@@ -16,6 +16,7 @@ mod full_disk;
 mod lab;
 mod offline;
 mod packages;
+mod plan;
 mod templates;
 mod tls;
 mod tools;

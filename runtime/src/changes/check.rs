@@ -109,6 +109,11 @@ impl Objections {
         self.0.iter().filter(move |one| one.reason == reason).map(|one| one.path.as_path())
     }
 
+    /// The paths that a `write` grant of their own would allow.
+    pub fn grantable(&self) -> impl Iterator<Item = &Path> {
+        self.paths(Reason::Outside).chain(self.paths(Reason::Hidden))
+    }
+
     /// What to add to `write` so that nothing is outside it. A long list gives way to directories.
     pub fn missing_grants(&self) -> Vec<&Path> {
         let mut grants: BTreeSet<&Path> = self.paths(Reason::Outside).map(nameable).collect();

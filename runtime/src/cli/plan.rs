@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -60,7 +61,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         return Ok(u8::from(suggestion.has_failure).into());
     }
 
-    let mut terminal = Terminal(Console::new(Format::Text));
+    let mut terminal = Terminal { console: Console::new(Format::Text), ungranted: HashSet::new() };
     let audience: &mut dyn Audience = if args.json { &mut Silent } else { &mut terminal };
     let predictions = plan_all(&input, &workspace, policy, Purpose::Predict, audience)?;
     let [complete, failed, skipped] = [Status::Complete, Status::Failed, Status::Skipped]
@@ -123,15 +124,19 @@ impl Observer for Silent {}
 impl Audience for Silent {}
 
 /// Shows each deployment as `apply` does, and then what it would do.
-struct Terminal(Console);
+struct Terminal {
+    console: Console,
+    /// The groups of which it has said that they have no grant.
+    ungranted: HashSet<String>,
+}
 
 impl Observer for Terminal {
     fn started(&mut self, deployment: &Deployment) {
-        self.0.started(deployment);
+        self.console.started(deployment);
     }
 
     fn output(&mut self, stream: Stream, bytes: &[u8]) {
-        self.0.output(stream, bytes);
+        self.console.output(stream, bytes);
     }
 }
 
@@ -141,10 +146,12 @@ impl Audience for Terminal {
     }
 
     fn predicted(&mut self, prediction: &Prediction) {
-        self.0.finished(prediction.report.clone());
-        if prediction.real.as_ref().is_some_and(|real| real.is_as_asked) {
+        self.console.finished(prediction.report.clone());
+        if prediction.real.as_ref().is_some_and(|real| real.is_as_asked)
+            && self.ungranted.insert(prediction.report.group.clone())
+        {
             say!(
-                "  policy grants this group nothing, so it was planned with all that its hook asks for"
+                "  policy grants this group nothing, so it is planned with what its hook asks for"
             );
         }
         if !prediction.is_kept && !prediction.changes.is_empty() {

@@ -30,7 +30,7 @@ use crate::changes::{Preview, Style};
 use crate::deploy::{Observer, PlannedRun, Report, Runner, Setup};
 use crate::model::{Deployment, DeploymentId, Entry, Group, Kind, Raw};
 use crate::policy::{Changes, Planning, Purpose};
-use crate::run::{Simulation, stop};
+use crate::run::{Checkpoints, Simulation, stop};
 use crate::sandbox::{Earlier, ScratchDir};
 use needs::Needs;
 
@@ -115,7 +115,10 @@ impl<'a> Planner<'a> {
         deployment: &Deployment,
         audience: &mut dyn Audience,
     ) -> Result<Prediction> {
-        let context = (&self.planning, &self.earlier, self.simulation.continued());
+        let mut simulation = self.simulation.continued();
+        let (earlier, paths) = (self.earlier.clone(), self.setup.paths.clone());
+        simulation.checkpoints = Some(Checkpoints::new(earlier, paths));
+        let context = (&self.planning, &self.earlier, simulation);
         let mut run = self.runner.run_planned(hook, deployment, context, audience)?;
         let group = run.spec.grant.group.clone();
         if run.spec.stands_in_for_host() {
@@ -129,22 +132,21 @@ impl<'a> Planner<'a> {
             }
         };
 
-        let changes = run.spec.grant.changes;
-        if changes == Changes::Commit
-            && self.planning.purpose == Purpose::Predict
+        if run.spec.checks_changes()
             && run.has_gone_well(deployment)
             && let Err(objections) = preview.check(&run.simulation.links)
         {
-            needs.add_objections(&objections);
+            needs.ungranted.extend(objections.grantable().map(PathBuf::from));
             run.refuse_changes(deployment, objections.into(), &self.setup.policy);
         }
-        let is_kept = match changes {
+        let is_kept = match run.spec.grant.changes {
             Changes::Direct => true,
             Changes::Commit => run.has_gone_well(deployment),
             Changes::Discard => false,
         };
         let (scratch, listed): (Vec<_>, _) =
             preview.list().into_iter().partition(|change| change.is_scratch);
+        needs.add_removals(&scratch, &self.scratch);
         let prediction = Prediction::of_run(&run, deployment, listed, needs);
         if is_kept {
             self.earlier.add(&preview)?;

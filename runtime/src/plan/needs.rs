@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::capability::Refusal;
-use crate::changes::{Layout, Objections, Reason};
+use crate::changes::{ChangeKind, ChangedPath, Layout};
 use crate::model::Group;
 use crate::policy::SandboxSpec;
 use crate::sandbox::resolved;
@@ -22,6 +22,13 @@ const INCIDENTAL: &[&str] = &[
     "/run/mount", "/run/nscd", "/run/systemd", "/run/udev", "/run/user", "/run/utmp",
 ];
 
+/// Logs and caches whose tools start afresh where they are gone.
+#[rustfmt::skip]
+const KEPT_BY_TOOLS: &[&str] = &[
+    "/run/adduser", "/run/lock", "/var/cache/apt", "/var/cache/dnf", "/var/cache/ldconfig",
+    "/var/cache/man", "/var/log/apt", "/var/log/dpkg.log", "/var/log/faillog", "/var/log/lastlog",
+];
+
 #[derive(Default)]
 pub struct Needs {
     /// Files that existed before the run, and that take a `read` grant.
@@ -32,7 +39,10 @@ pub struct Needs {
     pub hidden: BTreeSet<PathBuf>,
     /// Paths that a commit would refuse, and a `write` grant would allow.
     pub ungranted: Vec<PathBuf>,
+    /// What a checkpoint would apply. Some of it may be gone again by the end of the run.
+    pub at_checkpoints: Vec<ChangedPath>,
     pub refusals: Vec<Refusal>,
+    pub runs_programs: bool,
 }
 
 impl Needs {
@@ -58,7 +68,8 @@ impl Needs {
             }
             let left = path.ancestors().filter_map(|path| scratch.get_key_value(path)).last();
             // Adding to a log does not depend on what it held.
-            let only_logs = *used == FileUse::Written && path.starts_with("/var/log");
+            let only_logs = *used == FileUse::Written && path.starts_with("/var/log")
+                || KEPT_BY_TOOLS.iter().any(|one| path.starts_with(one));
             if let Some((top, group)) = left.filter(|_| !only_logs) {
                 needs.handed_on.insert((group.clone(), top.clone()));
             } else if takes_grant(&path, &found, *used) {
@@ -69,9 +80,13 @@ impl Needs {
         needs
     }
 
-    pub fn add_objections(&mut self, objections: &Objections) {
-        let paths = objections.paths(Reason::Outside).chain(objections.paths(Reason::Hidden));
-        self.ungranted.extend(paths.map(PathBuf::from));
+    /// A granted directory cannot be removed, so one that is handed on and then removed takes a grant
+    /// of the directory above it.
+    pub fn add_removals(&mut self, changes: &[ChangedPath], scratch: &BTreeMap<PathBuf, Group>) {
+        for change in changes.iter().filter(|one| one.is_dir && one.kind == ChangeKind::Removed) {
+            let above = scratch.get(&change.path).zip(change.path.parent());
+            self.handed_on.extend(above.map(|(group, dir)| (group.clone(), dir.into())));
+        }
     }
 }
 
@@ -82,7 +97,7 @@ fn takes_grant(path: &Path, found: &Metadata, used: FileUse) -> bool {
     match EMPTIED.iter().find(|dir| path.starts_with(dir)) {
         // What else a scratch directory holds is chance.
         Some(dir) if path == Path::new(dir) => return *dir == "/root" && used == FileUse::Listed,
-        Some(_) => return true,
+        Some(dir) => return *dir == "/root" || used != FileUse::Written,
         None => {}
     }
     let is_closed = |dir: &Path| dir.metadata().is_ok_and(|found| found.mode() & 0o001 == 0);

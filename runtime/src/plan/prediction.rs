@@ -44,6 +44,12 @@ pub struct Prediction {
 }
 
 impl Prediction {
+    /// All that its commit and its checkpoints would apply.
+    pub(super) fn applied(&self) -> impl Iterator<Item = &ChangedPath> {
+        let all = self.changes.iter().chain(&self.needs.at_checkpoints);
+        all.filter(|change| !self.links.contains(&change.path))
+    }
+
     pub(super) fn refused(deployment: &Deployment, error: &anyhow::Error) -> Self {
         let Execution { outcome, message, .. } = Execution::refused(deployment, error);
         Report::of(deployment, outcome, &message).into()
@@ -70,7 +76,12 @@ impl Prediction {
         if activity.is_partial || simulation.is_partial || findings.is_partial {
             unseen.push("more: it did too much to be listed whole".into());
         }
+        if let Some(checkpoints) = &simulation.checkpoints {
+            needs.at_checkpoints = checkpoints.changes.values().cloned().collect();
+            needs.ungranted.extend(checkpoints.ungranted.iter().cloned());
+        }
         needs.refusals = activity.refusals.clone();
+        needs.runs_programs = !activity.programs.is_empty();
         Self {
             changes,
             services: simulation.calls.clone(),

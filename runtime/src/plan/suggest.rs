@@ -50,12 +50,12 @@ pub fn suggest(
 ) -> Result<Suggestion> {
     let first = plan(policy.clone(), Purpose::Discover)?;
     let mut attempts = first_attempts(&first, policy);
-    let known = BTreeSet::from_iter(first.iter().flat_map(|one| &one.changes).map(|it| &*it.path));
+    let known = BTreeSet::from_iter(first.iter().flat_map(Prediction::applied).map(|it| &*it.path));
     let mut checks = 0;
     loop {
         let tables = Vec::from_iter(attempts.values().map(|one| one.table.to_toml(paths)));
         let suggested = Policy::parse(&tables.join("\n"), Path::new("the suggested policy"))?;
-        let again = plan(policy.with_tables_of(suggested.clone()), Purpose::Predict)?;
+        let again = plan(policy.with_tables_of(suggested.clone()), Purpose::Check)?;
         checks += 1;
         // What follows the first difference may be only its consequence.
         let differing = first
@@ -80,11 +80,15 @@ fn group_of(prediction: &Prediction) -> Option<&Group> {
     prediction.real.as_ref().map(|real| &real.grant.group)
 }
 
+fn runs_of<'a>(group: &Group, predictions: &'a [Prediction]) -> Vec<&'a Prediction> {
+    predictions.iter().filter(|prediction| group_of(prediction) == Some(group)).collect()
+}
+
 fn first_attempts(predictions: &[Prediction], policy: &Policy) -> BTreeMap<Group, Attempt> {
     let mut attempts: BTreeMap<Group, Attempt> = BTreeMap::new();
     for (prediction, real) in predictions.iter().filter_map(|it| Some((it, it.real.as_ref()?))) {
         let start = || Attempt {
-            table: Table::new(real, policy),
+            table: Table::new(real, &runs_of(&real.grant.group, predictions), policy),
             refinements: 0,
             widenings: 0,
             narrow: None,
@@ -135,7 +139,7 @@ impl Attempt {
 fn difference(first: &Prediction, again: &Prediction) -> Option<String> {
     let name = name_of(first);
     if first.report.status != again.report.status {
-        return Some(format!("{name} is {}", summary(again)));
+        return Some(format!("{name} {}", summary(again)));
     }
     let [before, after] = [first, again].map(changes_of);
     let [lost, new] = [before.difference(&after), after.difference(&before)].map(Vec::from_iter);
@@ -170,7 +174,12 @@ fn name_of(prediction: &Prediction) -> String {
 }
 
 fn summary(prediction: &Prediction) -> String {
-    Vec::from_iter(prediction.report.summary().split_whitespace()).join(" ")
+    let reason = Vec::from_iter(prediction.report.reason.split_whitespace()).join(" ");
+    match prediction.report.status {
+        Status::Complete => "completes".into(),
+        Status::Failed => format!("fails: {reason}"),
+        Status::Skipped => format!("does not finish: {reason}"),
+    }
 }
 
 fn describe(
@@ -184,9 +193,9 @@ fn describe(
     for prediction in first.iter().chain(again) {
         let name = name_of(prediction);
         if prediction.report.status == Status::Failed || prediction.report.is_unfinished {
-            doubts.push(format!("{name} is {}", summary(prediction)));
+            doubts.push(format!("{name} {}", summary(prediction)));
         }
-        doubts.extend(prediction.unseen.iter().map(|what| format!("{name} tried {what}")));
+        doubts.extend(prediction.unseen.iter().map(|what| format!("unseen in {name}: {what}")));
         doubts.extend(prediction.unreached.iter().map(|to| format!("{name} did not reach {to}")));
     }
     let mut text = if doubts.is_empty() {
@@ -195,7 +204,7 @@ fn describe(
         comment("This suggestion is unverified, because:", &doubts)
     };
     for (group, Attempt { table, why_host, .. }) in attempts {
-        let runs = first.iter().filter(|prediction| group_of(prediction) == Some(group));
+        let runs = runs_of(group, first).into_iter();
         let mut beyond = Vec::from_iter(runs.flat_map(|run| run.unseen.iter().cloned()));
         beyond.extend(table.ungrantable.iter().map(|path| format!("a change of {path}")));
         text += "\n";

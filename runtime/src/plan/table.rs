@@ -48,9 +48,14 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(real: &Planned, policy: &Policy) -> Self {
+    /// `runs` are all of the group's.
+    pub fn new(real: &Planned, runs: &[&Prediction], policy: &Policy) -> Self {
         let (grant, group) = (&real.grant, &real.grant.group);
-        let exec = if grant.exec == Exec::Host { Exec::Isolated } else { grant.exec };
+        let exec = match grant.exec {
+            _ if !runs.iter().any(|run| run.needs.runs_programs) => Exec::None,
+            Exec::Host => Exec::Isolated,
+            exec => exec,
+        };
         // Only programs are traced, so what a component reads by itself is not known.
         let read = grant.files.read.iter().filter(|_| exec != Exec::Isolated);
         Self {
@@ -71,7 +76,7 @@ impl Table {
 
     /// Grants what a run did when nothing stood in its way.
     pub fn allow(&mut self, run: &Prediction) {
-        for change in run.changes.iter().filter(|change| !run.links.contains(&change.path)) {
+        for change in run.applied() {
             // A granted directory cannot be removed. Without a copy, only directories are granted.
             let takes_parent = if change.is_dir {
                 change.kind == ChangeKind::Removed
@@ -94,11 +99,20 @@ impl Table {
             let parent = path.parent().filter(|_| !known.contains(path.as_path()));
             self.write(parent.filter(|dir| dir.parent().is_some()).unwrap_or(path), path);
         }
+        let is_look = |one: &Refusal| matches!(one, Refusal::Files(files::Refusal::Read(_)));
+        let only_looked = run.needs.refusals.iter().all(is_look);
         for refusal in &run.needs.refusals {
             match refusal {
                 Refusal::Files(files::Refusal::Write(path)) => {
                     let path = Path::new(path);
                     self.write(path.parent().unwrap_or(path), path);
+                }
+                Refusal::Files(files::Refusal::WriteDir(dir)) => {
+                    self.write(dir.as_ref(), dir.as_ref())
+                }
+                // Libraries look before they write, and a grant of the write allows the look too.
+                Refusal::Files(files::Refusal::Read(path)) if only_looked => {
+                    self.read(path.as_ref(), FileUse::Listed);
                 }
                 Refusal::Services(services::Refusal::Unit(unit)) => {
                     self.services.insert(unit.clone());

@@ -3,6 +3,7 @@
 //! While it waits, the pass serves the worker's requests, collects what is printed, and holds the
 //! run to its limits.
 
+mod checkpoints;
 mod compile;
 mod pipes;
 mod program;
@@ -19,6 +20,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use checkpoints::Checkpoints;
 pub use compile::compile;
 pub use pipes::{Stream, Tail, drain};
 use serve::Server;

@@ -22,11 +22,13 @@ use crate::sandbox::Sandbox;
 use crate::worker::protocol;
 
 /// Each checkpoint reads the upper layers again, so their number has a limit.
-const CHECKPOINT_LIMIT: usize = 1000;
+pub(super) const CHECKPOINT_LIMIT: usize = 1000;
 const REQUEST_LIMIT: usize = 128 << 10;
 const OUTPUT_LIMIT: u64 = 4 << 20;
 /// How long a program may take to say what it wants, or to take the answer.
 const PATIENCE: Duration = Duration::from_secs(30);
+const CHECKPOINT_REFUSED: &str =
+    "the changes so far were refused; the deployment's result says why";
 
 pub struct Services<'a> {
     /// `None` unless the run is to commit.
@@ -107,6 +109,14 @@ impl<'a> Services<'a> {
                 return Ok(Answer::Finished(said));
             }
         };
+        if let Some(Simulation { checkpoints: Some(checkpoints), links, .. }) = &mut self.simulation
+            && call.verb.effect != Effect::None
+            && self.failure.is_none()
+            && let Err(objections) = checkpoints.take(sandbox, links)
+        {
+            self.failure = Some(ServiceFailure::Checkpoint(objections));
+            return Ok(Answer::Finished(failed(CHECKPOINT_REFUSED)));
+        }
         if let Some(simulation) = self.simulation.as_mut().filter(|_| self.failure.is_none())
             && let Some(answer) = simulation.answer(&call)
         {
@@ -153,7 +163,7 @@ impl<'a> Services<'a> {
             Ok(ran) => ran,
             Err(Ok(objections)) => {
                 self.failure = Some(ServiceFailure::Checkpoint(objections));
-                Ok(failed("the changes so far were refused; the deployment's result says why"))
+                Ok(failed(CHECKPOINT_REFUSED))
             }
             // A part of the changes may be real, so the rollback must not wait for the hook.
             Err(Err(error)) => Err(error.into()),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::Checkpoints;
 use crate::capability::programs::Finished;
 use crate::capability::services::{Answer, Call, Effect, Request, is_enablement};
 use crate::text::clipped;
@@ -27,6 +28,7 @@ pub struct ServiceCall {
 pub struct Simulation {
     /// Whether each unit that the plan has started or stopped is running now.
     running: BTreeMap<String, bool>,
+    pub checkpoints: Option<Checkpoints>,
     pub calls: Vec<ServiceCall>,
     /// What `systemctl` made or removed in the copy. For a real run it does so on the machine.
     pub links: BTreeSet<PathBuf>,

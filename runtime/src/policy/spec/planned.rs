@@ -29,6 +29,8 @@ pub enum Purpose {
     Predict,
     /// To learn what the hooks need, so a table that grants too little must not stop them.
     Discover,
+    /// To try a suggested policy, in which a table that grants nothing means just that.
+    Check,
 }
 
 /// The real run that a planned one stands for.
@@ -37,6 +39,7 @@ pub struct Planned {
     pub grant: Grant,
     /// Whether that grant is the manifest's request, and not policy's.
     pub is_as_asked: bool,
+    pub purpose: Purpose,
 }
 
 pub fn planned_spec(
@@ -48,7 +51,9 @@ pub fn planned_spec(
     planning: &Planning,
 ) -> Result<SandboxSpec, SpecRefusal> {
     let is_discovered = planning.purpose == Purpose::Discover && !table.is_for_tenants(group);
-    let is_as_asked = is_discovered || table.grants_nothing() && !group.is_wasm();
+    let is_open =
+        planning.purpose == Purpose::Predict && table.grants_nothing() && !group.is_wasm();
+    let is_as_asked = is_discovered || is_open;
     let mut rules = table.clone();
     if is_as_asked {
         rules
@@ -58,7 +63,8 @@ pub fn planned_spec(
         rules.services = Services::all();
     }
     let mut spec = spec(group, Some(&rules), provider, manifest, machine)?;
-    spec.planned = Some(Planned { grant: spec.grant.clone(), is_as_asked });
+    spec.planned =
+        Some(Planned { grant: spec.grant.clone(), is_as_asked, purpose: planning.purpose });
 
     spec.view.hidden = [hidden_places(&machine.paths), planning.hidden.clone()].concat();
     if spec.grant.exec == Exec::Host {
@@ -91,6 +97,8 @@ fn stand_in_for_host(spec: &mut SandboxSpec, machine: &Machine, planning: &Plann
     // The rest of the caller's environment is not the agent's, and may hold a cloud's password.
     let names = machine.variables.keys().filter_map(|name| name.to_str());
     grant.env.0.extend(names.filter(|name| is_setting(name) || *name == "PATH").map(String::from));
+    // A grant that leads through a link inside `write` grants nothing, and here that is any link.
+    spec.view.native_hook = spec.view.native_hook.as_deref().map(machine.resolve);
     let policy = [machine.paths.at("/etc/heatshield"), "/etc/heatshield".into()];
     spec.view.hidden.retain(|place| !policy.contains(place));
 }
@@ -141,6 +149,12 @@ impl Rules {
 }
 
 impl SandboxSpec {
+    /// Whether this is a planned run that fails where a commit would refuse its changes.
+    pub fn checks_changes(&self) -> bool {
+        let is_limited = |real: &Planned| real.purpose != Purpose::Discover || !real.is_as_asked;
+        self.grant.changes == Changes::Commit && self.planned.as_ref().is_some_and(is_limited)
+    }
+
     /// Whether this is the plan of a run with `exec = "host"`.
     pub fn stands_in_for_host(&self) -> bool {
         self.planned.as_ref().is_some_and(|real| real.grant.exec == Exec::Host)

@@ -1,16 +1,11 @@
 //! Calls that name a file. Some of those files are the kernel's settings, or devices.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::os::fd::AsFd;
+use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::{io, thread};
 
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
-
-use super::{Attempts, FileUse, Recorder, about, descriptor, text_at};
-use crate::confine::mounts::{self, Depth, Tree};
+use super::{FileUse, Recorder, about, descriptor, is_login_tool, text_at};
 use crate::confine::trace::Call;
 use crate::confine::traced::{FILE_CALLS, Usage};
 use crate::paths::normalized;
@@ -23,8 +18,6 @@ const HARMLESS_DEVICES: &[&str] = &[
 ];
 /// These make no call if the module is loaded already, but would on another machine.
 const MODULE_TOOLS: [&str; 3] = ["modprobe", "insmod", "rmmod"];
-/// A copy has stand-ins for the secrets that these read, so they need no grant.
-const LOGIN_TOOLS: [&str; 4] = ["su", "sudo", "runuser", "unix_chkpwd"];
 const ARGUMENTS_SHOWN: u64 = 8;
 
 impl Recorder {
@@ -48,7 +41,7 @@ impl Recorder {
         if plain.starts_with("/proc") || plain.starts_with("/sys") {
             let writes = matches!(usage, Usage::Open(flags)
                 if call.arguments[*flags] as i32 & libc::O_ACCMODE != libc::O_RDONLY);
-            self.kernel_file(call, &plain, if writes { FileUse::Written } else { used });
+            self.setting(call, &plain, if writes { FileUse::Written } else { FileUse::Looked });
         } else if plain.starts_with("/dev") && !plain.starts_with("/dev/shm") {
             self.device(&plain, used);
         } else {
@@ -58,34 +51,10 @@ impl Recorder {
     }
 
     fn ordinary_file(&mut self, call: &Call, path: PathBuf, used: FileUse) {
-        let is_login_tool = || {
-            let name = fs::read_to_string(about(call, "comm")).unwrap_or_default();
-            LOGIN_TOOLS.contains(&name.trim_end())
-        };
         let is_known = self.found.files.get(path.as_os_str()).is_some_and(|known| *known >= used);
         let is_of_system = ["/etc", "/run", "/var"].iter().any(|dir| path.starts_with(dir));
-        if !(is_known || is_of_system && is_login_tool()) {
+        if !(is_known || is_of_system && is_login_tool(call)) {
             self.file(path, used);
-        }
-    }
-
-    fn kernel_file(&mut self, call: &Call, path: &Path, used: FileUse) {
-        let sysctl = path.strip_prefix("/proc/sys").ok();
-        if sysctl.is_none() && !path.starts_with("/sys") {
-            return;
-        }
-        let name = match sysctl {
-            Some(name) => name.to_string_lossy().replace('/', "."),
-            None => path.to_string_lossy().into(),
-        };
-        if used == FileUse::Written {
-            self.unseen("sysctl", &name);
-            if self.attempts == Attempts::Succeed {
-                let _ = discard_writes(call, path);
-            }
-        } else if sysctl.is_some() && path.is_file() && !inside(call, path).exists() {
-            // The copy's network lacks the settings that only the machine's own has.
-            self.unseen("sysctl", &name);
         }
     }
 
@@ -121,10 +90,6 @@ pub(super) fn path_in(call: &Call, index: usize) -> Option<PathBuf> {
     dir.is_absolute().then(|| dir.join(path))
 }
 
-fn inside(call: &Call, path: &Path) -> PathBuf {
-    about(call, &format!("root{}", path.display()))
-}
-
 fn command_line(call: &Call) -> String {
     let argument = |index: u64| {
         let pointer = call.bytes(call.arguments[1].checked_add(8 * index)?, 8)?;
@@ -132,19 +97,4 @@ fn command_line(call: &Call) -> String {
         (pointer != 0).then(|| text_at(call, pointer))
     };
     Vec::from_iter((0..ARGUMENTS_SHOWN).map_while(argument)).join(" ")
-}
-
-/// Mounts the copy's /dev/null on one of the kernel's files, in the run's own mount namespace.
-fn discard_writes(call: &Call, path: &Path) -> io::Result<()> {
-    let namespace = File::open(about(call, "ns/mnt"))?;
-    let mount = || {
-        mounts::unshare_mounts()?;
-        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
-        // One that is covered already is a device now, so mounts do not pile up.
-        if path.symlink_metadata()?.is_file() {
-            Tree::of(Path::new("/dev/null"), Depth::OneFileSystem)?.attach(path)?;
-        }
-        Ok(())
-    };
-    thread::scope(|scope| scope.spawn(mount).join()).map_err(|_| io::ErrorKind::Other)?
 }

@@ -6,11 +6,12 @@
 
 mod files;
 mod kernel;
+mod settings;
 mod sockets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
@@ -94,7 +95,12 @@ pub fn main() -> Result<()> {
     let (init, attempts): (i32, Attempts) = protocol::receive(&mut pass)?;
     let seized = trace::seize(Pid::from_raw(init).context("init has a pid")?);
     protocol::send(&mut pass, &seized.map_err(|error| error.to_string()))?;
-    let mut recorder = Recorder { attempts, found: Findings::default(), path_bytes: 0 };
+    let mut recorder = Recorder {
+        attempts,
+        found: Findings::default(),
+        path_bytes: 0,
+        has_copied_settings: false,
+    };
     trace::follow(|call| recorder.record(call));
     protocol::send(&mut pass, &recorder.found)
 }
@@ -103,6 +109,7 @@ struct Recorder {
     attempts: Attempts,
     found: Findings,
     path_bytes: usize,
+    has_copied_settings: bool,
 }
 
 impl Recorder {
@@ -149,6 +156,15 @@ impl Recorder {
 /// One of the kernel's files about the thread that made a call.
 fn about(call: &Call, name: &str) -> PathBuf {
     format!("/proc/{}/{name}", call.thread.as_raw_pid()).into()
+}
+
+fn program(call: &Call) -> String {
+    String::from_utf8_lossy(&fs::read(about(call, "comm")).unwrap_or_default()).trim_end().into()
+}
+
+/// These work in a copy without the secrets and the sockets that they try, so they need no grant.
+fn is_login_tool(call: &Call) -> bool {
+    ["su", "sudo", "runuser", "unix_chkpwd"].contains(&program(call).as_str())
 }
 
 /// The name of a descriptor that is a call's first argument.

@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
-use super::{Recorder, about, descriptor};
+use super::{Recorder, about, descriptor, is_login_tool, program};
 use crate::confine::trace::Call;
 use crate::paths::normalized;
 
@@ -13,6 +14,7 @@ const HARMLESS_SOCKETS: &[&str] = &[
     "/dev/log", "/run/systemd/journal/", "/run/systemd/userdb/", "/run/nscd/", "/var/run/nscd/",
     "/var/lib/sss/", "/run/systemd/resolve/", "/run/heatshield/",
 ];
+const SYSTEM_BUS: &str = "dbus/system_bus_socket";
 /// The messages of netlink's routing family. Of each four, the third only asks.
 const ROUTING_MESSAGES: std::ops::Range<u16> = 16..128;
 const DNS_PORT: u16 = 53;
@@ -61,8 +63,11 @@ impl Recorder {
         let is_own = path.file_name().is_some_and(|file| {
             own.split(|byte| *byte == b'\n').any(|line| line.ends_with(file.as_encoded_bytes()))
         });
-        if !is_own && !HARMLESS_SOCKETS.iter().any(|harmless| path.starts_with(harmless)) {
-            self.unseen("socket", &name);
+        // Many programs try the bus in passing, and where the machine has none they miss nothing.
+        let is_harmless = HARMLESS_SOCKETS.iter().any(|harmless| path.starts_with(harmless))
+            || path.ends_with(SYSTEM_BUS) && !Path::new("/run").join(SYSTEM_BUS).exists();
+        if !is_own && !is_harmless && !is_login_tool(call) {
+            self.unseen("socket", &format!("{name}, by {}", program(call)));
         }
     }
 
@@ -74,7 +79,10 @@ impl Recorder {
         if protocol(call).starts_with("TCP") && address.port() != DNS_PORT {
             self.address(address);
         } else if address.port() == DNS_PORT {
-            self.unseen("socket", "DNS");
+            // `sudo` looks up the machine's own name, and goes on without it.
+            if !is_login_tool(call) {
+                self.unseen("socket", &format!("DNS, by {}", program(call)));
+            }
         } else if !is_local && address.port() != 0 {
             self.unseen("socket", &format!("UDP to {address}"));
         }

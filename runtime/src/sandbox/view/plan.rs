@@ -10,7 +10,7 @@ use super::mount_table::MountTable;
 use super::{COPY_IDS, Earlier, stand_ins};
 use crate::changes::IdMap;
 use crate::model::Exec;
-use crate::policy::{SandboxSpec, User, ViewKind};
+use crate::policy::{Changes, SandboxSpec, User, ViewKind};
 
 /// Anyone may write in these, and each run has its own.
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -139,6 +139,9 @@ impl Plan {
         if spec.stands_in_for_host() {
             plan.places.extend(stand_ins::of_planned_host());
         }
+        if spec.planned.is_some() && spec.grant.changes == Changes::Direct {
+            plan.empty_around_files(spec);
+        }
         let committable = plan.committable(spec);
         plan.place_reads(spec, &committable);
         for dir in spec.view.config_dir.iter().chain(&spec.view.outputs_dir) {
@@ -205,6 +208,21 @@ impl Plan {
     /// have made that link, and must not choose what it is granted.
     fn may_be_planted(&self, links: &[PathBuf], committable: &[PathBuf]) -> bool {
         links.iter().any(|link| committable.iter().any(|place| self.mounts.is_within(link, place)))
+    }
+
+    /// In a copy, a component that may read one file is given the directory around it. Without a copy
+    /// it finds nothing else there, so neither may its plan.
+    fn empty_around_files(&mut self, spec: &SandboxSpec) {
+        let files = &spec.grant.files;
+        let granted =
+            Vec::from_iter(files.read.iter().chain(&files.write).map(|one| resolved(one)));
+        let single =
+            files.read.iter().filter(|path| spec.grant.exec == Exec::None && path.is_file());
+        for dir in single.filter_map(|file| file.parent()).map(resolved) {
+            if dir.parent().is_some() && !granted.iter().any(|grant| dir.starts_with(grant)) {
+                self.places.insert(dir, Shown::Empty);
+            }
+        }
     }
 
     fn place_reads(&mut self, spec: &SandboxSpec, committable: &[PathBuf]) {

@@ -1,0 +1,134 @@
+//! `--suggest-policy`.
+
+use super::*;
+
+const CHECKED: &str = "# Checked: ";
+
+#[track_caller]
+fn suggest(node: &Node, setup: &str, deployments: Value) -> String {
+    run_plan(node, setup, deployments, &["--suggest-policy"]).ok()
+}
+
+#[test]
+fn the_real_run_under_the_suggestion_does_what_was_planned() {
+    let node = Node::new();
+    let (srv, scratch) = (node.at("srv"), node.at("handed-on"));
+    node.write("srv/conf", "old\n");
+    node.write("srv/untouched", "");
+    let steps = json!([
+        script(&format!(
+            "set -e; sed -i s/old/new/ {srv}/conf; mkdir -p {srv}/new/deep; echo 1 > {scratch}"
+        )),
+        script(&format!(
+            "set -e; cat {scratch} {srv}/conf > {srv}/new/deep/both; chmod 4755 {srv}/new/deep/both"
+        )),
+    ]);
+    let policy = suggest(&node, "", steps.clone());
+    let table = "[hook.script]\nexec = \"isolated\"\n\
+                 write = [\"{root}/handed-on\", \"{root}/srv/conf\", \"{root}/srv/new\"]\n\
+                 privileged_files = true\n";
+    assert!(policy.starts_with(CHECKED) && policy.ends_with(table), "{policy}");
+
+    node.policy(&policy);
+    node.apply(steps).iter().for_each(|applied| _ = applied.complete());
+    assert_eq!(node.read("srv/new/deep/both"), "1\nnew\n");
+}
+
+#[test]
+fn files_that_only_root_reads_are_granted_even_if_the_script_would_go_on_without() {
+    let setup = "cd /srv; mkdir -m 700 closed; touch secret unused public closed/a closed/b; chmod 600 secret unused";
+    let lines = "cat secret public > out || true; test -e closed/a || true; ls -l unused; su -s /bin/true nobody";
+    let policy = suggest(&Node::new(), setup, step(lines));
+    assert_contains(
+        &policy,
+        "read = [\"/srv/closed/a\", \"/srv/secret\"]\nwrite = [\"/srv/out\"]\n",
+    );
+    assert!(policy.starts_with(CHECKED), "{policy}");
+}
+
+#[test]
+fn a_file_that_is_there_only_at_a_checkpoint_is_granted_too() {
+    let lines = "touch download kept; systemctl restart app; rm download";
+    let without = isolated("write = ['/srv/kept']\nservices = ['app']");
+    plan(&without, "", step(lines))[0].failed_with("\"/srv/download\"");
+    let policy = suggest(&Node::new(), "", step(lines));
+    assert_contains(&policy, "write = [\"/srv/download\", \"/srv/kept\"]\n");
+    assert!(policy.starts_with(CHECKED), "{policy}");
+}
+
+#[test]
+fn scratch_is_granted_only_where_a_later_deployment_uses_it() {
+    let name = format!("/tmp/heatshield-{}", std::process::id());
+    let steps = json!([
+        step(&format!("touch {name}-used {name}-unused")),
+        step(&format!("cat {name}-used"))
+    ]);
+    assert_contains(suggest(&Node::new(), "", steps), &format!("write = [\"{name}-used\"]\n"));
+}
+
+#[test]
+fn names_that_differ_and_renames_between_grants_get_their_directory() {
+    let setup = "mkdir -p /srv/random /srv/app/a /srv/app/b";
+    let policy = suggest(&Node::new(), setup, step("mktemp random/XXXXXXXX"));
+    assert!(
+        policy.starts_with(CHECKED) && policy.ends_with("write = [\"/srv/random\"]\n"),
+        "{policy}"
+    );
+
+    let rename = "chmod 700 app/a app/b; touch app/a/x; python3 -c 'import os; os.rename(\"app/a/x\", \"app/b/x\")'";
+    let policy = suggest(&Node::new(), setup, step(rename));
+    assert!(
+        policy.starts_with(CHECKED) && policy.ends_with("write = [\"/srv/app\"]\n"),
+        "{policy}"
+    );
+}
+
+#[test]
+fn a_table_that_grants_too_little_is_replaced_and_keeps_its_other_keys() {
+    let node = isolated("write = ['/srv/unused']\ntimeout = '5m'");
+    let policy = suggest(&node, "", step("touch made; systemctl restart app"));
+    let table = "write = [\"/srv/made\"]\nservices = [\"app.service\"]\ntimeout = \"5m\"\n";
+    assert!(policy.ends_with(table), "{policy}");
+}
+
+#[test]
+fn a_component_that_asks_for_everything_gets_a_directory_and_never_the_root() {
+    let writing = |path: &str| deployment("json-file", json!({path: 1}));
+    let policy = suggest(&Node::new(), "mkdir /srv/dir", writing("/srv/dir/a.json"));
+    assert!(policy.ends_with("[hook.json-file]\nwrite = [\"/srv/dir\"]\n"), "{policy}");
+
+    let ran =
+        run_plan(&Node::new(), "", writing("/heatshield-planned.json"), &["--suggest-policy"]);
+    assert!(ran.code == 1 && ran.stdout.ends_with("[hook.json-file]\n"), "{ran:?}");
+    assert_contains(&ran.stdout, "unverified");
+    assert_contains(&ran.stdout, "a change of /heatshield-planned.json");
+}
+
+#[test]
+fn host_is_suggested_only_where_nothing_else_will_do_and_a_comment_says_why() {
+    let policy = suggest(&Node::new(), "", step("mount -t tmpfs none /srv"));
+    assert_contains(
+        &policy,
+        "# Only exec = \"host\" will do, because of:\n#   - mount: none on /srv\n",
+    );
+    assert!(policy.contains("unverified") && policy.ends_with("\nexec = \"host\"\n"), "{policy}");
+
+    let policy = suggest(&Node::new(), "", step("mount -t tmpfs none /srv || true"));
+    assert_contains(&policy, "Only exec = \"host\" allows them:\n#   - mount: none on /srv\n");
+    assert!(
+        policy.contains("unverified") && policy.ends_with("\nexec = \"isolated\"\n"),
+        "{policy}"
+    );
+}
+
+#[test]
+fn an_origin_is_granted_and_verified_only_if_it_was_reached() {
+    let server = Listener::new();
+    let fetch = step(&format!("curl -s {} > page || true", server.url));
+    let line = format!("http = [{:?}]\n", server.url);
+    let policy = suggest(&Node::new(), "", fetch.clone());
+    assert!(policy.contains("unverified") && policy.ends_with(&line), "{policy}");
+    let policy =
+        run_plan(&Node::new(), "", fetch, &["--suggest-policy", "--allow-http", &server.url]).ok();
+    assert!(policy.starts_with(CHECKED) && policy.ends_with(&line), "{policy}");
+}
