@@ -2,9 +2,10 @@
 
 use heatshield::capability::files::Refusal;
 use heatshield::catalog::Component;
-use heatshield::model::{Deployment, Kind};
+use heatshield::model::{Deployment, Kind, Outcome};
 use heatshield::policy::{Policy, Source};
 use heatshield::settings::ini;
+use heatshield::template::{Environment, Template, Turn, recognize};
 use heatshield::text::Gutter;
 use heatshield::worker::protocol::{self, Request};
 
@@ -116,4 +117,26 @@ fn any_output_becomes_inert_lines_behind_a_margin() {
         assert!(line.starts_with("0|") || line.starts_with("1|"), "{line:?}");
         assert!(!line.contains(|c: char| c.is_control() && c != '\t'), "{line:?}");
     }
+}
+
+#[test]
+fn any_template_that_is_accepted_gives_deployments_that_nobody_waits_for() {
+    let file = repository("tests/lab/templates/functions.yaml");
+    let mut deployments = 0;
+    for text in damaged_text(&std::fs::read_to_string(&file).unwrap(), 9).take(ROUNDS / 6) {
+        let Ok(Some(parsed)) = recognize(&text, &file) else { continue };
+        let Ok(template) = Template::new(parsed, &file, Environment::default(), None) else {
+            continue;
+        };
+        let mut progress = template.start();
+        while let Some(wave) = progress.next_wave() {
+            for turn in wave {
+                let Turn::Ready(deployment) = turn else { continue };
+                assert!(!heatshield::signal::is_awaited(&deployment));
+                progress.complete(&deployment.id, Some(&Outcome::default()));
+                deployments += 1;
+            }
+        }
+    }
+    assert!(deployments > 100, "{deployments}");
 }
