@@ -20,7 +20,11 @@ fn hold(transport: &str) -> (Stack, Node, Background, String) {
 #[test]
 fn a_held_deployment_is_planned_and_approved_and_its_stack_completes() {
     let (stack, node, _agent, id) = hold("POLL_SERVER_HEAT");
+    let planned = node.run(&["plan", &id, "--json"]).applied().remove(0);
+    assert_eq!(planned.complete()["result"], "mended");
+    assert_contains(node.run(&["plan", "stuck", "--suggest-policy"]).ok(), "approval = true");
     assert_eq!(node.run(&["status", "--wait"]).code, 2);
+    assert_eq!(node.status()["deployments"][0]["status"], "held");
     assert_eq!(stack.show()["stack_status"], "CREATE_IN_PROGRESS");
 
     node.run(&["approve", &id]).ok();

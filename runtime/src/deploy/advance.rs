@@ -217,8 +217,8 @@ impl<H: Host> Advance<'_, H> {
     fn hold(&mut self, claim: &Claim) -> Flow {
         let id = &self.deployment.id;
         let reason = format!(
-            "held for approval; `heatshield approve {id}` lets it run, and `heatshield cancel {id}` \
-             fails it"
+            "held for approval; `heatshield plan {id}` shows what it would do, \
+             `heatshield approve {id}` lets it run, and `cancel` fails it"
         );
         match claim.hold(self.deployment, self.host.held_by()) {
             Ok(true) => tracing::info!(deployment = %id, "{reason}"),
