@@ -14,8 +14,10 @@ use crate::support::*;
 
 #[test]
 fn we_read_each_template_of_the_lab_as_heat_does() {
-    let all = files::list(&repository("tests/lab/templates")).unwrap();
-    assert!(all.len() >= 10);
+    let mut all = files::list(&repository("tests/lab/templates")).unwrap();
+    // It is `chain` with more steps, and would take most of the time.
+    all.retain(|file| !file.ends_with("chain10.yaml"));
+    assert!(all.len() >= 9);
     std::thread::scope(|scope| {
         for file in &all {
             scope.spawn(|| compare(file));
