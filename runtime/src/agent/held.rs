@@ -31,7 +31,8 @@ impl Held {
 }
 
 fn waits(entry: &Entry, journal: &Journal, policy: Option<&Policy>) -> bool {
-    journal.is_held(&entry.open()) && policy.is_none_or(|policy| policy.needs_approval(&entry.kind))
+    journal.is_held(&entry.open())
+        && policy.is_none_or(|policy| !policy.waives_approval(&entry.kind))
 }
 
 /// A slip in editing the policy must not fail a deployment that can as well wait.

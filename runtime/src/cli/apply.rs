@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ pub use super::console::Format;
 use super::input::{self, Input, Step};
 use crate::agent::status;
 use crate::delivery::Verdict;
-use crate::deploy::{Flow, Observer, Pass, Report, Setup, Status};
+use crate::deploy::{Again, Flow, Observer, Pass, Report, Setup, Status};
 use crate::model::{Entry, Raw};
 use crate::paths::Paths;
 use crate::{log, refresh};
@@ -38,13 +38,6 @@ pub struct Args {
     force: bool,
 }
 
-/// Whether deployments that have run before run again.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Again {
-    Yes,
-    No,
-}
-
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let (input, setup) = (Input::load(&args.input)?, Setup::load(paths)?);
     let mut pass = Pass::begin(&setup)?;
@@ -61,16 +54,22 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
             }
         };
         if flow != Flow::Finished {
-            let reason = "not reached; the next `apply` runs it";
-            list.iter().for_each(|one| console.finished(Report::unfinished(&one.open(), reason)));
+            list.iter().for_each(|one| not_reached(one, &mut console));
             continue;
         }
         refresh::note_applied(&setup, &mut pass.runner, &list)?;
         // Without this the deployments still run, but those that are queued cannot be seen.
         let _announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
-        forget_if(again, &pass, &list)?;
         let reported = console.reports.len();
+        flow = pass.prepare_reruns(&list, again, &mut console)?;
         flow = match &mut template {
+            _ if flow == Flow::Held => {
+                let told =
+                    HashSet::<_>::from_iter(console.reports[reported..].iter().map(|one| &one.id));
+                let others = Vec::from_iter(list.iter().filter(|one| !told.contains(&one.id)));
+                others.into_iter().for_each(|one| not_reached(one, &mut console));
+                flow
+            }
             Some(template) => template.deploy(&mut pass, &list, &mut steps, &mut console)?,
             None => deploy(&setup, &mut pass, &input.metadata, &list, &mut console),
         };
@@ -84,14 +83,16 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
 /// Runs one deployment that the journal or Heat's list holds.
 pub fn run_now(setup: &Setup, entry: Entry, again: Again) -> Result<ExitCode> {
     let (mut pass, list) = (Pass::begin(setup)?, [entry]);
-    forget_if(again, &pass, &list)?;
     let mut console = Console::new(Format::Text);
-    let flow = deploy(setup, &mut pass, &Raw::default(), &list, &mut console);
+    let flow = match pass.prepare_reruns(&list, again, &mut console)? {
+        Flow::Finished => deploy(setup, &mut pass, &Raw::default(), &list, &mut console),
+        held => held,
+    };
     finish(setup, pass, flow, &console)
 }
 
-fn forget_if(again: Again, pass: &Pass<'_>, list: &[Entry]) -> Result<()> {
-    list.iter().filter(|_| again == Again::Yes).try_for_each(|entry| pass.forget(&entry.id))
+fn not_reached(entry: &Entry, console: &mut Console) {
+    console.finished(Report::unfinished(&entry.open(), "not reached; the next `apply` runs it"));
 }
 
 fn deploy(

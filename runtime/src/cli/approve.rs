@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::find_deployment::find_unfinished;
-use super::{find_deployment, setup_like_the_agent};
+use super::setup_like_the_agent;
 use crate::agent::status_socket;
 use crate::deploy::advance::Host;
 use crate::deploy::{self, Logged, Runner, Server};
@@ -33,7 +33,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let host = Server { setup: &setup, runner: &mut Runner::new(&setup), observer: &mut Logged };
     // Asking Heat renews the cached list, which may then have other content under this id.
     let is_current =
-        host.is_withdrawn(id) || find_deployment(paths, id.as_str())?.digest() == digest;
+        host.is_withdrawn(id) || find_unfinished(paths, id.as_str())?.digest() == digest;
     ensure!(
         is_current && args.digest.is_none_or(|wanted| wanted == digest),
         "{id} has changed; look at it again, and approve what `heatshield status` shows as held"

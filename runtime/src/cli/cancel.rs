@@ -2,7 +2,7 @@ use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::find_deployment::find_unfinished;
 use super::setup_like_the_agent;
@@ -30,6 +30,12 @@ pub struct Args {
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let (deployment, setup) = (find_unfinished(paths, &args.id)?, setup_like_the_agent(paths));
     let id = &deployment.id;
+    if setup.journal.held_rerun(id).is_some() && setup.journal.state(id).has_ended() {
+        let removed = setup.journal.claim(id).remove_hold();
+        removed.with_context(|| format!("failed to remove the hold on {id}"))?;
+        say!("Cancelled another run of {id}; its earlier result stands");
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut cancelling = Cancelling::begin(&setup.journal, &deployment)?;
     ensure!(
         !is_run_by_older_pass(&setup.journal, id),

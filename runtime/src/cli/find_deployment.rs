@@ -41,8 +41,15 @@ pub fn find_changes(paths: &Paths, word: &str) -> Result<DeploymentId> {
 }
 
 /// The same, but a name means the one deployment of that name that has not ended. An update keeps
-/// the name, so the latest may be the cure for the one that hangs.
+/// the name, so the latest may be the cure for the one that hangs. If another run of it is held,
+/// this gives what that would run.
 pub fn find_unfinished(paths: &Paths, word: &str) -> Result<Deployment> {
+    let found = find_among_unfinished(paths, word)?;
+    let rerun = Journal::new(paths).held_rerun(&found.id);
+    Ok(rerun.map(|hold| hold.deployment(&found.id)).unwrap_or(found))
+}
+
+fn find_among_unfinished(paths: &Paths, word: &str) -> Result<Deployment> {
     let found = find_deployment(paths, word)?;
     if found.id.as_str() == word || found.name() != word {
         return Ok(found);

@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::apply::{self, Again};
-use super::{find_deployment, setup_like_the_agent};
+use super::{apply, find_deployment, setup_like_the_agent};
 use crate::delivery::{Origin, Pending};
+use crate::deploy::Again;
 use crate::journal::{HeldBy, State};
 use crate::model::Entry;
 use crate::paths::Paths;

@@ -216,10 +216,7 @@ impl<H: Host> Advance<'_, H> {
 
     fn hold(&mut self, claim: &Claim) -> Flow {
         let id = &self.deployment.id;
-        let reason = format!(
-            "held for approval; `heatshield plan {id}` shows what it would do, \
-             `heatshield approve {id}` lets it run, and `cancel` fails it"
-        );
+        let reason = super::approval::advice(id);
         match claim.hold(self.deployment, self.host.held_by()) {
             Ok(true) => tracing::info!(deployment = %id, "{reason}"),
             Ok(false) => {}
@@ -347,6 +344,7 @@ impl<H: Host> Advance<'_, H> {
             (Why::NotNow | Why::JournalUnreadable, _) => match &self.refresh {
                 Some(Ok(_)) => "its config is merged into the metadata".into(),
                 Some(Err(cause)) => cause.clone(),
+                None if self.occasion == Occasion::BehindHold => "one before it is held".into(),
                 None => "it has no hook to run".into(),
             },
         };

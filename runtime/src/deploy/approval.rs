@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
 
-use super::Setup;
 use super::advance::Host;
+use super::{Runner, Setup};
 use crate::journal::{HeldBy, Journal, State};
 use crate::model::{Deployment, DeploymentId, Entry};
 
@@ -19,6 +19,7 @@ pub fn approve(journal: &Journal, host: &impl Host, deployment: &Deployment) -> 
     let claim = journal.claim(id);
     let hold = match (claim.state(), journal.hold(id)) {
         (State::Unknown(cause), _) => bail!(cause),
+        (_, Some(hold)) if hold.is_rerun => hold,
         (State::Unsent(_) | State::Done, _) => {
             bail!("{id} has already finished; `heatshield status {id}` shows how")
         }
@@ -38,6 +39,21 @@ pub fn approve(journal: &Journal, host: &impl Host, deployment: &Deployment) -> 
     Ok(held_by)
 }
 
+/// One that policy refuses anyway fails at once, or any stack could hold up the rest.
+pub(super) fn is_needed(setup: &Setup, runner: &Runner<'_>, deployment: &Deployment) -> bool {
+    let (policy, kind) = (&setup.policy, &deployment.kind);
+    let stays_held = || !policy.waives_approval(kind) && setup.journal.is_held(deployment);
+    (policy.needs_approval(kind) || stays_held()) && runner.admit(deployment).is_ok()
+}
+
+/// What a person is told of a held deployment.
+pub(super) fn advice(id: &DeploymentId) -> String {
+    format!(
+        "held for approval; `heatshield plan {id}` shows what it would do, \
+         `heatshield approve {id}` lets it run, and `cancel` refuses it"
+    )
+}
+
 /// Removes the holds of deployments that have ended, or that the server's own `list` has lost.
 /// Nothing is lost by a mistake here: a deployment that comes back is held again.
 pub(super) fn remove_stale_holds(setup: &Setup, list: &[Entry]) {
@@ -51,7 +67,8 @@ pub(super) fn remove_stale_holds(setup: &Setup, list: &[Entry]) {
             && journal.hold(id).is_none_or(|hold| hold.held_by == HeldBy::Refresh)
             && setup.withdrawals().map_or(!listed.contains(id), |heat| heat.is_withdrawn(id))
     };
-    for id in held.iter().filter(|id| journal.state(id).has_ended() || is_withdrawn(id)) {
+    let has_ended = |id| journal.state(id).has_ended() && journal.held_rerun(id).is_none();
+    for id in held.iter().filter(|id| has_ended(id) || is_withdrawn(id)) {
         let _ = journal.try_claim(id).map(|claim| claim.remove_hold());
     }
 }

@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use super::advance::{Advance, Flow};
 use super::step::Occasion;
-use super::{Observer, Report, Runner, Server, Setup};
+use super::{Observer, Report, Runner, Server, Setup, approval};
 use crate::files;
-use crate::journal::{Lock, Marker, State};
+use crate::journal::{Claim, Lock, Marker, State};
 use crate::merge::Decisions;
 use crate::model::{Deployment, DeploymentId, Entry, Kind, Outcome};
 use crate::policy::OnInterrupt;
@@ -19,6 +19,13 @@ use crate::sandbox::Scope;
 
 /// Where the Python agent's `99-refresh-completed` notes the merged configs that it has answered.
 const PYTHON_MARKERS: &str = "/var/lib/os-apply-config-deployments/deployed";
+
+/// Whether deployments that have run before run again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Again {
+    Yes,
+    No,
+}
 
 pub struct Pass<'a> {
     setup: &'a Setup,
@@ -46,7 +53,7 @@ impl<'a> Pass<'a> {
             flow = Flow::Suspended;
         }
         self.end_abandoned_scripts();
-        super::approval::remove_stale_holds(self.setup, list);
+        approval::remove_stale_holds(self.setup, list);
         let for_hooks = Vec::from_iter(list.iter().filter(|entry| entry.kind != Kind::Merged));
         let is_new = |entry: &&&Entry| {
             entry.kind != Kind::NothingToDo && journal.state(&entry.id) == State::New
@@ -60,7 +67,7 @@ impl<'a> Pass<'a> {
             if stop::requested() {
                 flow = Flow::Suspended;
             }
-            if flow != Flow::Finished && !was_queued {
+            if flow == Flow::Suspended && !was_queued {
                 continue;
             }
             let deployment = entry.open();
@@ -69,6 +76,9 @@ impl<'a> Pass<'a> {
                 was_queued.then(|| self.answered_meanwhile(&deployment)).flatten()
             {
                 observer.finished(cancelled);
+            } else if flow == Flow::Held && !was_queued {
+                // What has run already must not wait for a person before Heat is told.
+                self.advance(&deployment, Occasion::BehindHold, None, observer);
             } else if flow != Flow::Finished {
                 observer.finished(Report::unfinished(
                     &deployment,
@@ -81,15 +91,48 @@ impl<'a> Pass<'a> {
         flow
     }
 
+    /// Makes those deployments new that a person wants run again: all if `again` says so, and else
+    /// those whose rerun has been approved. One that needs approval first keeps its earlier result.
+    pub fn prepare_reruns(
+        &self,
+        list: &[Entry],
+        again: Again,
+        observer: &mut dyn Observer,
+    ) -> Result<Flow> {
+        let (journal, mut flow) = (&self.setup.journal, Flow::Finished);
+        let held = HashSet::<DeploymentId>::from_iter(journal.holds());
+        let is_wanted = |entry: &&Entry| again == Again::Yes || held.contains(&entry.id);
+        for entry in list.iter().filter(is_wanted) {
+            let (id, deployment) = (&entry.id, entry.open());
+            match journal.hold_of(&deployment).filter(|hold| hold.is_rerun && hold.approved) {
+                Some(rerun) => self.claim_earlier_run(id).begin_rerun(rerun)?,
+                None if again == Again::No || journal.state(id) == State::New => {}
+                None if approval::is_needed(self.setup, &self.runner, &deployment) => {
+                    journal.claim(id).hold_rerun(&deployment)?;
+                    observer.finished(Report::unfinished(&deployment, &approval::advice(id)));
+                    flow = Flow::Held;
+                }
+                None => self.forget(id)?,
+            }
+        }
+        Ok(flow)
+    }
+
     /// Makes a deployment new again.
     pub fn forget(&self, id: &DeploymentId) -> Result<()> {
-        let journal = &self.setup.journal;
-        match journal.state(id) {
-            State::New => return Ok(()),
-            State::Interrupted(Marker { trace: Some(trace), .. }) => trace.end(Scope::Foreground),
-            _ => {}
+        if self.setup.journal.state(id) == State::New {
+            return Ok(());
         }
-        journal.claim(id).forget()
+        self.claim_earlier_run(id).forget()
+    }
+
+    /// Also ends the script that a killed pass has left of it.
+    fn claim_earlier_run(&self, id: &DeploymentId) -> Claim {
+        let journal = &self.setup.journal;
+        if let State::Interrupted(Marker { trace: Some(trace), .. }) = journal.state(id) {
+            trace.end(Scope::Foreground);
+        }
+        journal.claim(id)
     }
 
     /// The report on a deployment that `cancel` has answered while it was queued.

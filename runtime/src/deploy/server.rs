@@ -34,9 +34,8 @@ impl Host for Server<'_, '_> {
         self.setup.on_interrupt(&deployment.kind)
     }
 
-    /// One that policy refuses anyway fails at once, or any stack could hold up the rest.
     fn needs_approval(&self, deployment: &Deployment) -> bool {
-        self.setup.policy.needs_approval(&deployment.kind) && self.runner.admit(deployment).is_ok()
+        super::approval::is_needed(self.setup, self.runner, deployment)
     }
 
     fn held_by(&self) -> HeldBy {

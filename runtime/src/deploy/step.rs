@@ -10,6 +10,8 @@ use crate::policy::OnInterrupt;
 pub enum Occasion {
     /// Its turn has come in a pass.
     Turn,
+    /// Its turn has come, but one before it is held, so nothing may run.
+    BehindHold,
     /// The refresh has ended, so the configs that it merged can be answered.
     RefreshEnded,
     /// The refresh has failed before the hooks had their turn.
@@ -101,7 +103,7 @@ pub fn next_step(facts: &Facts<'_>) -> Step {
         (Occasion::Turn, _) if lacks_approval => Step::Hold,
         (Occasion::Turn, _) => Step::Run { reboots },
         (Occasion::RefreshFailedEarly, _) if is_awaited => Step::Answer(Answer::RefreshFailed),
-        (Occasion::RefreshFailedEarly | Occasion::RefreshFailedLate, _) => {
+        (Occasion::BehindHold | Occasion::RefreshFailedEarly | Occasion::RefreshFailedLate, _) => {
             Step::Nothing(Why::NotNow)
         }
     }
@@ -113,8 +115,8 @@ mod tests {
     use super::*;
     use crate::journal::Marker;
 
-    const OCCASIONS: [Occasion; 5] =
-        [Turn, RefreshEnded, RefreshFailedEarly, RefreshFailedLate, Cancel];
+    const OCCASIONS: [Occasion; 6] =
+        [Turn, BehindHold, RefreshEnded, RefreshFailedEarly, RefreshFailedLate, Cancel];
 
     fn facts<'a>(occasion: Occasion, state: &'a State, kind: &'a Kind) -> Facts<'a> {
         let on_interrupt = OnInterrupt::Fail;
@@ -144,6 +146,8 @@ mod tests {
             (Turn, &interrupted, fail, Step::Answer(Answer::Interrupted)),
             (Turn, &interrupted, rerun, Step::Run { reboots: 2 }),
             (Turn, &interrupted, ignore, Step::LeaveUnanswered),
+            (BehindHold, &interrupted, fail, Step::Answer(Answer::Interrupted)),
+            (BehindHold, &interrupted, rerun, Step::Nothing(Why::NotNow)),
             (Cancel, &State::New, fail, Step::Answer(Answer::Cancelled)),
             (Cancel, &interrupted, rerun, Step::Answer(Answer::Cancelled)),
             (Cancel, &State::Running, fail, Step::Wait),

@@ -190,9 +190,14 @@ impl Claim {
 
     /// Makes the deployment new again. An approval was for the earlier run.
     pub fn forget(self) -> Result<()> {
+        let removed = self.remove_hold_durably();
+        removed.with_context(|| format!("failed to remove the hold on {}", self.id))?;
+        self.remove_record()
+    }
+
+    pub(super) fn remove_record(&self) -> Result<()> {
         let record = self.journal.record_path(&self.id);
         let forget = || {
-            self.remove_hold_durably()?;
             self.remove(&record)?;
             self.journal.slot(&self.id)?.map_or(Ok(()), |_| self.journal.reserve(&self.id, None))
         };

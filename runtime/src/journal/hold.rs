@@ -22,6 +22,9 @@ pub struct Hold {
     pub digest: Digest,
     pub approved: bool,
     pub held_by: HeldBy,
+    /// Whether a person has asked for another run. The earlier one stands until that is approved.
+    #[serde(default)]
+    pub is_rerun: bool,
     /// No list has it once `apply` has ended.
     deployment: Box<RawValue>,
 }
@@ -37,6 +40,11 @@ pub enum HeldBy {
 }
 
 impl Hold {
+    fn new(deployment: &Deployment, held_by: HeldBy) -> Result<Self> {
+        let (digest, deployment) = (deployment.digest(), to_raw_value(&deployment.document)?);
+        Ok(Self { version: VERSION, digest, approved: false, held_by, is_rerun: false, deployment })
+    }
+
     pub fn deployment(&self, id: &DeploymentId) -> Deployment {
         let document = serde_json::from_str(self.deployment.get()).unwrap_or_default();
         Deployment { id: id.clone(), ..Deployment::new(document) }
@@ -64,6 +72,11 @@ impl Journal {
         self.hold(&deployment.id).filter(|hold| hold.digest == deployment.digest())
     }
 
+    /// The hold on another run under this id.
+    pub fn held_rerun(&self, id: &DeploymentId) -> Option<Hold> {
+        self.hold(id).filter(|hold| hold.is_rerun)
+    }
+
     pub fn is_approved(&self, deployment: &Deployment) -> bool {
         self.hold_of(deployment).is_some_and(|hold| hold.approved)
     }
@@ -84,9 +97,18 @@ impl Claim {
         {
             return Ok(false);
         }
-        let (digest, deployment) = (deployment.digest(), to_raw_value(&deployment.document)?);
-        self.write_hold(&Hold { version: VERSION, digest, approved: false, held_by, deployment })?;
+        self.write_hold(&Hold::new(deployment, held_by)?)?;
         Ok(true)
+    }
+
+    pub fn hold_rerun(&self, deployment: &Deployment) -> Result<()> {
+        self.write_hold(&Hold { is_rerun: true, ..Hold::new(deployment, HeldBy::Person)? })
+    }
+
+    /// Makes the deployment new again, and turns the approved `rerun` into the approval of its run.
+    pub fn begin_rerun(self, rerun: Hold) -> Result<()> {
+        self.write_hold(&Hold { is_rerun: false, ..rerun })?;
+        self.remove_record()
     }
 
     pub fn approve(&self, hold: Hold) -> Result<()> {

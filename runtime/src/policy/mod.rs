@@ -67,6 +67,13 @@ impl Policy {
         self.table(group).ok().flatten().is_some_and(|rules| rules.approval)
     }
 
+    /// Whether a deployment that is held already may go. A missing table is not enough for that,
+    /// since an editor may leave the file empty or absent for a moment.
+    pub fn waives_approval(&self, kind: &Kind) -> bool {
+        let Kind::Hook(group) = kind else { return true };
+        self.table(group).ok().flatten().is_some_and(|rules| !rules.approval)
+    }
+
     /// A group's table as it is written. It is empty if there is none.
     pub fn written(&self, group: &Group) -> toml::Table {
         self.written.get(group).cloned().unwrap_or_default()

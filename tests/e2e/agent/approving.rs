@@ -226,9 +226,51 @@ fn apply_and_retry_say_how_to_go_on_and_each_run_needs_its_own_approval() {
         node.run(again).ok();
         assert_eq!(node.read("runs"), "one ");
     }
-    node.run(&["retry", "one"]);
-    node.run(&["cancel", "one"]).ok();
-    assert_contains(node.run(&["status", "one"]).ok(), "it did not run");
+}
+
+#[test]
+fn a_rerun_that_is_held_or_cancelled_leaves_the_earlier_result_standing() {
+    let (node, heat) = server();
+    let (one, later) = (noting("one"), noting("later").with("group", "free"));
+    heat.list(&[&one]);
+    node.agent_once();
+    node.run(&["approve", "one"]).ok();
+    node.agent_once();
+
+    assert_contains(node.run(&["retry", "one"]).stderr, "heatshield approve one");
+    heat.list(&[&one, &later]);
+    node.agent_once();
+    assert_eq!((node.read("runs"), holds(&node)), ("one later ".into(), 1));
+    assert_contains(node.run(&["cancel", "one"]).ok(), "its earlier result stands");
+    assert_not_approved(&node, &["one"], "already finished");
+    assert_eq!(item(&node, "one")["status"], "complete");
+    assert_eq!(heat.signals_for(&one).len(), 1);
+}
+
+#[test]
+fn a_hold_outlasts_a_policy_file_that_is_empty_for_a_moment() {
+    let (node, heat) = server();
+    let one = noting("one");
+    heat.list(&[&one]);
+    node.agent_once();
+    let native = format!("#!/bin/sh\necho native >> {}\necho {{}}\n", node.at("runs"));
+    node.write_program("var/lib/heat-config/hooks/script", &native);
+    node.policy("");
+    node.agent_once();
+    assert_eq!((&item(&node, "one")["status"], node.read("runs")), (&json!("held"), "".into()));
+    assert!(heat.signals_for(&one).is_empty());
+}
+
+#[test]
+fn an_interrupted_deployment_behind_a_hold_is_answered() {
+    let (node, heat) = server();
+    let killing = script("kill -KILL $PPID").with("group", "free");
+    heat.list(&[&killing]);
+    node.run(&["agent", "--once"]);
+    assert!(heat.signals_for(&killing).is_empty());
+    heat.list(&[&noting("one"), &killing]);
+    node.agent_once();
+    assert_contains(stderr_of(heat.result_of(&killing)), "interrupted");
 }
 
 #[test]
