@@ -65,11 +65,13 @@ impl Accumulated {
         let mut gone: Option<&Path> = None;
         for change in &preview.changes {
             let path = change.path.as_path();
+            if path.starts_with(kept) || gone.is_some_and(|above| path.starts_with(above)) {
+                continue;
+            }
+            // A directory above `kept` loses its other entries, but stays.
             let is_in_the_way = kept.starts_with(path) && !change.is_in_place();
-            if is_in_the_way
-                || path.starts_with(kept)
-                || gone.is_some_and(|up| path.starts_with(up))
-            {
+            if let Some(old) = change.old.as_ref().filter(|_| is_in_the_way) {
+                self.make_way(path, &old.node).with_context(|| Shown(path).to_string())?;
                 continue;
             }
             let new = change.new.as_ref().map(|new| &new.node);

@@ -41,6 +41,16 @@ fn host_scripts_hand_on_scratch_and_it_is_no_change() {
 }
 
 #[test]
+fn the_plans_own_files_are_out_of_a_scripts_sight_and_reach() {
+    let node = Node::new();
+    std::fs::create_dir(node.path("disk")).unwrap();
+    let setup = format!("mount --bind {} /var/tmp; touch /var/tmp/other", node.at("disk"));
+    let steps = ["ls /var/tmp; rm -r /var/tmp/*; echo x > left", "ls /var/tmp; cat left"];
+    let planned = plan(&node, &setup, json!(steps.map(step)));
+    assert_eq!([printed(&planned[0]), printed(&planned[1])], ["other\n", "x\n"]);
+}
+
+#[test]
 fn a_failed_host_script_leaves_its_changes_and_a_failed_commit_does_not() {
     let steps = json!([step("echo x > made; exit 3"), step("ls")]);
     for (node, left) in [(Node::new(), "made\n"), (isolated("write = ['/srv']"), "")] {
