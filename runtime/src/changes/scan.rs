@@ -56,6 +56,8 @@ struct Level<'a> {
     /// Whether the machine's entries were hidden from the run at the last checkpoint.
     is_covered: bool,
     is_on_other_mount: bool,
+    /// The mount whose files the copy showed here.
+    mount: u64,
 }
 
 struct Scanner<'a> {
@@ -63,7 +65,6 @@ struct Scanner<'a> {
     places: &'a Places<'a>,
     history: &'a History,
     layer: usize,
-    mount: u64,
     visited: usize,
     /// The indexes of new files that may be copies of ones which someone else has removed.
     orphans: Vec<usize>,
@@ -73,11 +74,12 @@ struct Scanner<'a> {
 pub fn scan(layout: &Layout, places: &Places<'_>, history: &History) -> Result<Scan> {
     let scan = Scan { changes: Vec::new(), snapshot: Snapshot::new() };
     let mut scanner =
-        Scanner { layout, places, history, layer: 0, mount: 0, visited: 0, orphans: vec![], scan };
+        Scanner { layout, places, history, layer: 0, visited: 0, orphans: vec![], scan };
     for (index, layer) in layout.layers.iter().enumerate() {
         let failed = || format!("failed to compare {} with its copy", layer.covers.display());
         let real = Dir::open(&layer.covers).with_context(failed)?;
-        (scanner.layer, scanner.mount) = (index, Stat::of(&real)?.volume.mount);
+        let mount = Stat::of(&real)?.volume.mount;
+        scanner.layer = index;
         let seed = layer.seed.as_deref().map(|seed| if_present(Dir::open_trusted(seed)));
         let top = Level {
             path: &layer.covers,
@@ -88,6 +90,7 @@ pub fn scan(layout: &Layout, places: &Places<'_>, history: &History) -> Result<S
             is_swapped: false,
             is_covered: false,
             is_on_other_mount: false,
+            mount,
         };
         scanner.visit(&top, OsStr::new("."), &layer.covers)?;
     }
@@ -144,14 +147,20 @@ impl Scanner<'_> {
         let seed = self.read_layer(&level.seed, name).with_context(failed)?;
         let is_covered = level.is_covered || before.is_some() || seed.is_some();
         let sight = if is_covered { Sight::Covered } else { Sight::Refreshed };
+        // A copy shows all of a grant, even on a file system of which it shows nothing else.
+        let is_shown = level.is_on_other_mount
+            && (self.layout.write.iter().any(|grant| grant == path)
+                || old.is_none() && self.places.leads_to_grant(path));
+        let around = level.real.as_ref().filter(|_| is_shown).map(Stat::of).transpose()?;
+        let mount = around.map_or(level.mount, |around| around.volume.mount);
         let mut change = Change {
             path: path.into(),
             layer: self.layer,
             is_contested: old.as_ref().is_some_and(|old| {
                 self.history.is_changed_by_others(&old.stat, self.layout.began, sight)
             }),
-            is_on_other_mount: level.is_on_other_mount
-                || old.as_ref().is_some_and(|old| old.stat.volume.mount != self.mount),
+            is_on_other_mount: level.is_on_other_mount && !is_shown
+                || old.as_ref().is_some_and(|old| old.stat.volume.mount != mount),
             is_same: is_applied,
             old,
             new,
@@ -177,6 +186,7 @@ impl Scanner<'_> {
             is_swapped: !is_merged && !is_applied,
             is_covered: level.is_covered || before.into_iter().chain(&seed).any(hides_entries),
             is_on_other_mount: change.is_on_other_mount,
+            mount,
         };
         let is_as_seeded = before.is_none()
             && !inner.is_opaque

@@ -178,3 +178,27 @@ fn the_pass_sets_no_mode_on_the_kernels_files() {
     node.deploy(probe(&[&["chmod", "/proc/version", "444"]]))
         .failed_with("belongs to another user");
 }
+
+#[test]
+fn a_grant_inside_run_is_committed_whether_or_not_its_file_system_can_be_idmapped() {
+    let node = Node::with_policy("[hook.script]\nexec = 'isolated'\nwrite = ['/run/app/data']");
+    let steps = [
+        "mkdir -p /run/app/data/sub; cd /run/app/data; echo a > sub/a; touch b; chown -R 5 .",
+        "cd /run/app/data; test ! -e /run/other; cat sub/a > c; rm b",
+        "cd /run/app/data; stat -c '%n %u' * sub/*; cat c",
+    ];
+    let steps = steps.map(|lines| script(&format!("set -e\n{lines}")));
+    let file = node.write("metadata.json", json!(steps).to_string());
+    for kind in ["tmpfs", "ramfs"] {
+        let setup = format!("mount -t {kind} -o mode=755 none /run; touch /run/other");
+        let applied = on_machine(&node, &setup, &["apply", "--json", "--force", &file]).applied();
+        applied[1].complete();
+        assert_eq!(stdout_of(&applied[2]), "c 0\nsub 5\nsub/a 5\na\n");
+    }
+}
+
+#[test]
+fn logger_works_in_a_copy_however_much_it_is_given() {
+    let lines = "seq 5000 | logger --socket-errors=on; echo done";
+    assert_eq!(printed(&isolated(""), lines), "done\n");
+}

@@ -51,7 +51,7 @@ fn there_are_no_devices_but_harmless_ones() {
     let applied = deploy_on_machine(&node, setup, script(&format!("{attempts}echo $(ls /dev)")));
     assert_eq!(
         stdout_of(&applied),
-        "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n"
+        "fd full log null ptmx pts random shm stderr stdin stdout tty urandom zero\n"
     );
 }
 

@@ -46,7 +46,7 @@ pub fn build(plan: &Plan, dir: Option<ScratchDir>, users: Option<BorrowedFd<'_>>
         None => fs::create_dir(DISK)?,
     }
 
-    let Prepared { mounts, stand_ins, mut left_out, services } = places::prepare(plan)?;
+    let Prepared { mounts, stand_ins, mut left_out, services, log } = places::prepare(plan)?;
 
     // A lower layer must not change once it is mounted, so this comes after all the seeding.
     let (mut mounter, mut failed) = (Mounter::new(plan, users)?, Vec::new());
@@ -78,7 +78,7 @@ pub fn build(plan: &Plan, dir: Option<ScratchDir>, users: Option<BorrowedFd<'_>>
 
     let scaffold = mounts::open_exactly(Path::new("."))?;
     let namespace = fs::File::open("/proc/thread-self/ns/mnt")?.into();
-    let parts = Parts { root, overlays: mounter.overlays, services, scaffold, namespace, dir };
+    let parts = Parts { root, overlays: mounter.overlays, services, log, scaffold, namespace, dir };
     let layer = |seed: Seed| {
         let upper = parts.dir.as_ref()?.path().join(&seed.dir).join("upper");
         Some(Layer {

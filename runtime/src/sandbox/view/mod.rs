@@ -16,6 +16,7 @@
 
 mod build;
 mod earlier;
+mod log_sink;
 mod mount_table;
 mod own_dirs;
 mod places;
@@ -38,6 +39,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
 pub use earlier::Earlier;
+use log_sink::LogSink;
 pub(super) use own_dirs::CONFIG;
 pub use plan::{Plan, TEMPORARY, resolved};
 
@@ -68,6 +70,7 @@ struct Parts {
     /// Each filter comes after the overlay that reads through it.
     overlays: Vec<(OwnedFd, Access)>,
     services: Option<UnixListener>,
+    log: Option<LogSink>,
     /// The file system of the seeds, which the layout names by this descriptor.
     scaffold: OwnedFd,
     namespace: OwnedFd,
@@ -92,6 +95,7 @@ impl View {
         let build = || build::build(plan, dir, user_namespace.map(AsFd::as_fd));
         let built = thread::scope(|scope| scope.spawn(build).join());
         let built = built.map_err(|_| anyhow!("making its mounts crashed"))??;
+        built.parts.log.as_ref().map(LogSink::drain).transpose()?;
 
         let entry = Entry {
             root: path_of(&built.parts.root),
@@ -174,11 +178,13 @@ pub fn await_removals() {
 
 /// Those of the scratch directories that root of a copy can be shown. A tmpfs cannot before Linux 6.3.
 pub fn copyable_scratch() -> Vec<PathBuf> {
-    let can_be_mapped = |dir: &PathBuf| {
-        let tree = mounts::Tree::of(dir, mounts::Depth::OneFileSystem);
-        user_namespace().is_ok_and(|users| tree.and_then(|it| it.idmapped(users.as_fd())).is_ok())
-    };
-    ["/run"].into_iter().chain(TEMPORARY).map(PathBuf::from).filter(can_be_mapped).collect()
+    let all = ["/run"].into_iter().chain(TEMPORARY).map(PathBuf::from);
+    all.filter(|dir| can_be_mapped(dir)).collect()
+}
+
+fn can_be_mapped(dir: &Path) -> bool {
+    let tree = mounts::Tree::of(dir, mounts::Depth::OneFileSystem);
+    user_namespace().is_ok_and(|users| tree.and_then(|tree| tree.idmapped(users.as_fd())).is_ok())
 }
 
 /// A namespace holds nothing but its map of ids, so all the runs of a pass use one.

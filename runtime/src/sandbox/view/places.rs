@@ -7,14 +7,19 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::log_sink::LogSink;
 use super::own_dirs::{self, THIS_BINARY};
 use super::plan::{CONTROL_DIR, Plan, Shown};
 use super::seed::Seed;
 use super::stack::Mount;
 use crate::confine::mounts::{self, Access};
 use crate::files;
+use crate::policy::ViewKind;
+
+/// How many paths a granted directory may hold if it has to be copied.
+const TREE_LIMIT: usize = 10_000;
 
 #[derive(Default)]
 pub struct Prepared {
@@ -23,6 +28,7 @@ pub struct Prepared {
     pub stand_ins: Vec<PathBuf>,
     pub left_out: Vec<PathBuf>,
     pub services: Option<UnixListener>,
+    pub log: Option<LogSink>,
 }
 
 /// What the paths below a place are shown by, until another place takes over.
@@ -64,7 +70,11 @@ impl Builder<'_> {
                 self.own_mount(path, own_dirs::config(self.plan)?, Access::Writable)?
             }
             (Shown::Devices, _) => {
-                own_dirs::fill_with_devices(&self.blank_mount(path)?)?;
+                let seed = self.blank_mount(path)?;
+                own_dirs::fill_with_devices(&seed)?;
+                if self.plan.kind == ViewKind::RootCopy {
+                    self.done.log = Some(LogSink::bind(&seed.dir.join("log"))?);
+                }
                 self.done.mounts.push((path.join("pts"), Mount::Terminals));
             }
             (Shown::Control, _) => {
@@ -219,6 +229,9 @@ impl Builder<'_> {
         let is_in_overlay = !path.starts_with("/dev");
         match path.symlink_metadata() {
             Ok(_) if is_open && !is_mounted => {}
+            Ok(found) if found.is_dir() && self.must_be_copied(path) => {
+                self.copy_tree(path, seed)?
+            }
             Ok(found) if found.is_dir() => self.overlay(path, false)?,
             _ if !is_in_overlay => bail!("only a directory that exists can be granted there"),
             Ok(found) if is_shown && !is_mounted && anyone_reads(&found) => {}
@@ -230,6 +243,33 @@ impl Builder<'_> {
                 .map_or(Ok(()), |dir| seed.directory(dir))?,
         }
         Ok(self.open_way_to(path, seed)?)
+    }
+
+    /// Before Linux 6.3 a tmpfs cannot be idmapped, and services have their small directories in one.
+    fn must_be_copied(&self, dir: &Path) -> bool {
+        self.plan.kind == ViewKind::RootCopy
+            && dir.parent().is_some_and(|parent| parent.starts_with("/run"))
+            && !self.plan.mounts.has_mount_at(dir)
+            && !super::can_be_mapped(dir)
+    }
+
+    fn copy_tree(&self, top: &Path, seed: &Seed) -> Result<()> {
+        let (mut rest, mut count) = (vec![top.to_owned()], 0);
+        while let Some(path) = rest.pop() {
+            count += 1;
+            ensure!(count <= TREE_LIMIT, "it holds over {TREE_LIMIT} paths; grant less of it");
+            match path.symlink_metadata() {
+                // What is hidden, mounted or granted inside it has its own turn.
+                _ if path != top && self.plan.places.contains_key(&path) => {}
+                Ok(found) if found.is_dir() => {
+                    seed.directory(&path)?;
+                    rest.extend(files::list(&path)?);
+                }
+                Ok(found) if found.is_file() || found.is_symlink() => seed.copy(&path, &found)?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn overlay(&mut self, path: &Path, is_over_filter: bool) -> io::Result<()> {
