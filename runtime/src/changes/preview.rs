@@ -71,6 +71,8 @@ impl Preview {
                 KERNEL_DIRS.iter().any(|dir| place == Path::new(dir)) || own.starts_with(place)
             };
             scanned.hidden.retain(stays_hidden);
+            // Even where the copy could not show the machine's, a unit may need what is made there.
+            scanned.write.push("/run".into());
         }
         let changes = scan(&scanned, &Places::new(&scanned, paths), &History::default())?.changes;
         let directories_above = directories_above(&changes);

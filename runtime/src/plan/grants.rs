@@ -1,6 +1,7 @@
 //! From the paths that runs touched to a short list of grants. It goes by their text alone, and
 //! never gives `/`.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,7 @@ const ACCOUNTS: [&str; 6] =
 /// With more grants than this in one directory, that directory is granted, unless it is just
 /// below `/`. Nobody would read a longer list.
 const PER_DIRECTORY: usize = 12;
-const IN_ALL: usize = 64;
+const IN_ALL: usize = 100;
 
 /// The grant that covers a path, if one short of `/` can. A name with the date in it will be
 /// another next time, so it gives way to its directory.
@@ -58,30 +59,33 @@ pub fn shortened(grants: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
     let mut grants = outermost(grants.iter().map(PathBuf::as_path));
     let deepest = grants.iter().map(|grant| depth(grant)).max().unwrap_or(0);
     for level in (2..deepest).rev() {
-        let is_entry = |grant: &Path| depth(grant) == level + 1;
-        grants = gathered(&grants, level, PER_DIRECTORY + 1, is_entry);
+        let entries = grants.iter().copied().filter(|grant| depth(grant) == level + 1);
+        let crowded = holders(entries, level).filter(|(_, held)| *held > PER_DIRECTORY);
+        grants = outermost(grants.iter().copied().chain(crowded.map(|(dir, _)| dir)));
     }
     for level in (1..deepest).rev() {
-        if grants.len() > IN_ALL {
-            grants = gathered(&grants, level, 2, |grant| depth(grant) > level);
-        }
+        let mut excess = grants.len().saturating_sub(IN_ALL);
+        let below = grants.iter().copied().filter(|grant| depth(grant) > level);
+        let chosen = holders(below, level).take_while(|(_, held)| {
+            let helps = excess > 0 && *held > 1;
+            excess = excess.saturating_sub(held - 1);
+            helps
+        });
+        grants = outermost(grants.iter().copied().chain(chosen.map(|(dir, _)| dir)));
     }
     grants.into_iter().map(PathBuf::from).collect()
 }
 
-/// Grants each directory at this depth that holds at least `least` of the grants that count.
-fn gathered<'a>(
-    grants: &[&'a Path],
+/// The directories at this depth, each with how many of the grants it holds. The fullest come first.
+fn holders<'a>(
+    grants: impl Iterator<Item = &'a Path>,
     level: usize,
-    least: usize,
-    counts: impl Fn(&Path) -> bool,
-) -> Vec<&'a Path> {
+) -> impl Iterator<Item = (&'a Path, usize)> {
     let mut held: BTreeMap<&Path, usize> = BTreeMap::new();
-    for grant in grants.iter().filter(|grant| counts(grant)) {
-        *held.entry(above(grant, level)).or_default() += 1;
-    }
-    let full = held.into_iter().filter(|(_, count)| *count >= least).map(|(dir, _)| dir);
-    outermost(grants.iter().copied().chain(full))
+    grants.for_each(|grant| *held.entry(above(grant, level)).or_default() += 1);
+    let mut held = Vec::from_iter(held);
+    held.sort_by_key(|(_, count)| Reverse(*count));
+    held.into_iter()
 }
 
 fn outermost<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
@@ -128,9 +132,10 @@ mod tests {
         assert_eq!(shortened(&few), set(["/etc/a", "/opt/c/d"]));
         let crowded = (0..13).map(|n| format!("/usr/bin/{n}")).chain(["/usr/lib/x".into()]);
         assert_eq!(shortened(&set(crowded)), set(["/usr/bin", "/usr/lib/x"]));
-        let spread = set((0..100).map(|n| format!("/usr/share/{n}/file")));
-        assert_eq!(shortened(&spread), set(["/usr/share"]));
-        let at_top = set((0..100).map(|n| format!("/{n}")));
+        let spread = (0..200).map(|n| format!("/usr/share/{n}/file"));
+        let spread = set(spread.chain(["/var/lib/a".into(), "/var/lib/b".into()]));
+        assert_eq!(shortened(&spread), set(["/usr/share", "/var/lib/a", "/var/lib/b"]));
+        let at_top = set((0..200).map(|n| format!("/{n}")));
         assert_eq!(shortened(&at_top), at_top);
         assert_eq!(widened(&set(["/etc", "/opt/a/b"])), set(["/etc", "/opt/a"]));
     }

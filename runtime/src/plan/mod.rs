@@ -26,13 +26,13 @@ pub use suggest::{Suggestion, suggest};
 pub use workspace::Workspace;
 
 use crate::catalog::Hook;
-use crate::changes::{Preview, Style};
+use crate::changes::{ChangeKind, Preview, Style};
 use crate::deploy::{Observer, PlannedRun, Report, Runner, Setup};
 use crate::model::{Deployment, DeploymentId, Entry, Group, Kind, Raw};
 use crate::policy::{Changes, Planning, Purpose};
-use crate::run::{Checkpoints, Simulation, stop};
+use crate::run::{Checkpoints, ServiceCall, Simulation, stop};
 use crate::sandbox::{Earlier, ScratchDir};
-use needs::Needs;
+use needs::{Needs, may_serve_units};
 
 /// Is told of each deployment as it is planned.
 pub trait Audience: Observer {
@@ -147,11 +147,16 @@ impl<'a> Planner<'a> {
         let (scratch, listed): (Vec<_>, _) =
             preview.list().into_iter().partition(|change| change.is_scratch);
         needs.add_removals(&scratch, &self.scratch);
+        let left = scratch.into_iter().filter(|one| is_kept && one.kind != ChangeKind::Removed);
+        self.scratch.extend(left.map(|one| (one.path, group.clone())));
+        if run.simulation.calls.iter().any(ServiceCall::runs_unit) {
+            let served = self.scratch.iter().filter(|(path, _)| may_serve_units(path));
+            needs.for_units = served.map(|(path, group)| (group.clone(), path.clone())).collect();
+        }
         let prediction = Prediction::of_run(&run, deployment, listed, needs);
         if is_kept {
             self.earlier.add(&preview)?;
             self.simulation = run.simulation;
-            self.scratch.extend(scratch.into_iter().map(|one| (one.path, group.clone())));
         }
         Ok(Prediction { diff, is_kept, ..prediction })
     }

@@ -26,7 +26,8 @@ const INCIDENTAL: &[&str] = &[
 #[rustfmt::skip]
 const KEPT_BY_TOOLS: &[&str] = &[
     "/run/adduser", "/run/lock", "/var/cache/apt", "/var/cache/dnf", "/var/cache/ldconfig",
-    "/var/cache/man", "/var/log/apt", "/var/log/dpkg.log", "/var/log/faillog", "/var/log/lastlog",
+    "/var/cache/man", "/var/log/alternatives.log", "/var/log/apt",
+    "/run/heat-config", "/var/log/dpkg.log", "/var/log/faillog", "/var/log/lastlog",
 ];
 
 #[derive(Default)]
@@ -35,6 +36,8 @@ pub struct Needs {
     pub read: BTreeMap<PathBuf, FileUse>,
     /// Scratch that an earlier deployment left for this one, and that deployment's group.
     pub handed_on: BTreeSet<(Group, PathBuf)>,
+    /// The same for scratch, its own too, that a unit which it starts may depend on.
+    pub for_units: BTreeSet<(Group, PathBuf)>,
     /// The hidden places in which a host script would have found what it looked for.
     pub hidden: BTreeSet<PathBuf>,
     /// Paths that a commit would refuse, and a `write` grant would allow.
@@ -88,6 +91,12 @@ impl Needs {
             self.handed_on.extend(above.map(|(group, dir)| (group.clone(), dir.into())));
         }
     }
+}
+
+/// Whether a unit may depend on this piece of scratch, as on its directory in /run or its log.
+pub fn may_serve_units(path: &Path) -> bool {
+    let is_in = |dirs: &[&str]| dirs.iter().any(|dir| path.starts_with(dir));
+    is_in(&["/run", "/var/log"]) && !is_in(INCIDENTAL) && !is_in(KEPT_BY_TOOLS)
 }
 
 fn takes_grant(path: &Path, found: &Metadata, used: FileUse) -> bool {

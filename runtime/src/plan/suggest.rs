@@ -95,7 +95,7 @@ fn first_attempts(predictions: &[Prediction], policy: &Policy) -> BTreeMap<Group
             why_host: None,
         };
         attempts.entry(real.grant.group.clone()).or_insert_with(start).table.allow(prediction);
-        for (writer, path) in &prediction.needs.handed_on {
+        for (writer, path) in prediction.needs.handed_on.iter().chain(&prediction.needs.for_units) {
             attempts.get_mut(writer).into_iter().for_each(|one| one.table.write(path, path));
         }
     }

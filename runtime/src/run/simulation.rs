@@ -24,6 +24,13 @@ pub struct ServiceCall {
     pub action: &'static str,
 }
 
+impl ServiceCall {
+    /// Whether the unit starts, or reads its config again.
+    pub fn runs_unit(&self) -> bool {
+        !self.unit.is_empty() && (self.action.ends_with("start") || self.action.ends_with("reload"))
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Simulation {
     /// Whether each unit that the plan has started or stopped is running now.

@@ -57,6 +57,21 @@ fn a_file_that_is_there_only_at_a_checkpoint_is_granted_too() {
 }
 
 #[test]
+fn what_a_unit_may_need_in_run_and_the_logs_is_granted() {
+    let log = format!("/var/log/heatshield-{}", std::process::id());
+    let steps = json!([
+        step(&format!("mkdir /run/app; touch {log} /tmp/heatshield-junk")),
+        step("mkdir -p /run/app; systemctl start app"),
+    ]);
+    // A ramfs cannot be idmapped, like a tmpfs before Linux 6.3.
+    for kind in ["tmpfs", "ramfs"] {
+        let policy = suggest(&Node::new(), &format!("mount -t {kind} none /run"), steps.clone());
+        assert_contains(&policy, &format!("write = [\"/run/app\", \"{log}\"]\n"));
+        assert!(policy.starts_with(CHECKED), "{policy}");
+    }
+}
+
+#[test]
 fn scratch_is_granted_only_where_a_later_deployment_uses_it() {
     let name = format!("/tmp/heatshield-{}", std::process::id());
     let steps = json!([

@@ -12,9 +12,11 @@ use crate::paths::normalized;
 #[rustfmt::skip]
 const HARMLESS_SOCKETS: &[&str] = &[
     "/dev/log", "/run/systemd/journal/", "/run/systemd/userdb/", "/run/nscd/", "/var/run/nscd/",
-    "/var/lib/sss/", "/run/systemd/resolve/", "/run/heatshield/",
+    "/var/lib/sss/", "/run/systemd/resolve/", "/run/uuidd/", "/run/heatshield/",
 ];
 const SYSTEM_BUS: &str = "dbus/system_bus_socket";
+/// These use the bus only to hold off a shutdown while they work.
+const PACKAGE_TOOLS: [&str; 5] = ["apt", "apt-get", "dnf", "rpm", "yum"];
 /// The messages of netlink's routing family. Of each four, the third only asks.
 const ROUTING_MESSAGES: std::ops::Range<u16> = 16..128;
 const DNS_PORT: u16 = 53;
@@ -63,9 +65,13 @@ impl Recorder {
         let is_own = path.file_name().is_some_and(|file| {
             own.split(|byte| *byte == b'\n').any(|line| line.ends_with(file.as_encoded_bytes()))
         });
-        // Many programs try the bus in passing, and where the machine has none they miss nothing.
+        // Where the machine has no bus, the copy's answer is the true one.
+        let misses_nothing = || {
+            !Path::new("/run").join(SYSTEM_BUS).exists()
+                || PACKAGE_TOOLS.contains(&program(call).as_str())
+        };
         let is_harmless = HARMLESS_SOCKETS.iter().any(|harmless| path.starts_with(harmless))
-            || path.ends_with(SYSTEM_BUS) && !Path::new("/run").join(SYSTEM_BUS).exists();
+            || path.ends_with(SYSTEM_BUS) && misses_nothing();
         if !is_own && !is_harmless && !is_login_tool(call) {
             self.unseen("socket", &format!("{name}, by {}", program(call)));
         }
