@@ -1,13 +1,37 @@
-//! Lists the SDKs and starters for `src/author/embedded.rs`.
-//!
-//! `sdk/` holds links into `hook-sdk/`, which `cargo package` follows. It would leave out any
-//! directory that holds a `Cargo.toml`, so those are named `Cargo.toml.in` here.
+//! Prepares the files that the binary embeds.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use ring::digest::{SHA256, digest};
+
 fn main() -> io::Result<()> {
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
+    hash_builtins(&out).and(list_sdks(&out))
+}
+
+/// For `src/catalog/builtin.rs`, since hashing them would cost each pass a tenth of its time.
+/// A component is copied beside its digest, so that the two cannot be of different versions.
+fn hash_builtins(out: &Path) -> io::Result<()> {
+    println!("cargo::rerun-if-changed=builtin");
+    for entry in fs::read_dir("builtin")? {
+        let entry = entry?;
+        let copy = out.join(entry.file_name());
+        if copy.extension().is_some_and(|extension| extension == "wasm") {
+            let bytes = fs::read(entry.path())?;
+            fs::write(copy.with_extension("sha256"), digest(&SHA256, &bytes))?;
+            fs::write(copy, bytes)?;
+        }
+    }
+    Ok(())
+}
+
+/// Lists the SDKs and starters for `src/author/embedded.rs`.
+///
+/// `sdk/` holds links into `hook-sdk/`, which `cargo package` follows. It would leave out any
+/// directory that holds a `Cargo.toml`, so those are named `Cargo.toml.in` here.
+fn list_sdks(out: &Path) -> io::Result<()> {
     println!("cargo::rerun-if-changed=sdk");
     let mut files = Vec::new();
     walk(Path::new("sdk"), &mut files)?;
@@ -20,7 +44,6 @@ fn main() -> io::Result<()> {
         let path = format!("concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {file:?})");
         let _ = writeln!(list, "({name:?}, include_str!({path})),");
     }
-    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     fs::write(out.join("embedded.rs"), format!("&[\n{list}]"))
 }
 

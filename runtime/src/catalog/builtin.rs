@@ -9,11 +9,15 @@ pub const SHIM: &str = "shim";
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {
-        &[$(($name, include_bytes!(concat!("../../builtin/", $name, ".wasm")))),*]
+        &[$((
+            $name,
+            include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
+            include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".sha256")),
+        )),*]
     };
 }
 
-static ALL: &[(&str, &[u8])] = embed![
+static ALL: &[(&str, &[u8], &[u8; 32])] = embed![
     "ansible",
     "apply-config",
     "cfn-init",
@@ -29,13 +33,27 @@ static ALL: &[(&str, &[u8])] = embed![
 ];
 
 pub fn groups() -> impl Iterator<Item = &'static str> {
-    ALL.iter().map(|(name, _)| *name).filter(|name| *name != SHIM)
+    ALL.iter().map(|(name, ..)| *name).filter(|name| *name != SHIM)
 }
 
 pub fn component(name: &str) -> Result<Component> {
-    let (_, bytes) = ALL.iter().find(|(found, _)| *found == name).with_context(|| {
+    let (_, bytes, digest) = ALL.iter().find(|(found, ..)| *found == name).with_context(|| {
         let known: Vec<&str> = groups().collect();
         format!("there is no built-in hook {name:?}; there are {}", known.join(", "))
     })?;
-    Component::new(*bytes)
+    Component::with_digest((*bytes).into(), (**digest).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Digest;
+
+    #[test]
+    fn each_has_the_digest_of_its_bytes() {
+        for name in groups().chain([SHIM]) {
+            let Component { bytes, digest, .. } = component(name).unwrap();
+            assert_eq!(digest, Digest::of(&bytes), "{name}");
+        }
+    }
 }

@@ -16,6 +16,11 @@ pub struct Component {
 impl Component {
     pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self> {
         let bytes = bytes.into();
+        let digest = Digest::of(&bytes);
+        Self::with_digest(bytes, digest)
+    }
+
+    pub(super) fn with_digest(bytes: Cow<'static, [u8]>, digest: Digest) -> Result<Self> {
         ensure!(
             !bytes.starts_with(b"\x7fELF"),
             "it is native or precompiled code, not a WebAssembly component; give the .wasm file"
@@ -27,7 +32,7 @@ impl Component {
         ensure!(Parser::is_component(&bytes), "it is not a WebAssembly component");
         let manifest = manifest(&bytes).context("it is not a valid WebAssembly component")?;
         let manifest = manifest.map(Manifest::parse).transpose()?.unwrap_or_default();
-        Ok(Self { digest: Digest::of(&bytes), manifest, bytes })
+        Ok(Self { digest, manifest, bytes })
     }
 }
 
