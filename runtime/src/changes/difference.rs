@@ -44,7 +44,7 @@ pub enum Content {
     },
     /// It is binary, or too large.
     NoText,
-    /// The old file holds credentials.
+    /// It may hold credentials.
     Hidden,
 }
 
@@ -93,7 +93,7 @@ impl Difference<'_> {
                 let [old, new] = [old, new].map(|node| size(node).unwrap_or(0));
                 writeln!(out, "  binary or too large to show: {old} -> {new} bytes")
             }
-            Content::Hidden if size(old).is_some() => {
+            Content::Hidden if size(old).or(size(new)).is_some() => {
                 writeln!(out, "  not shown, since it is hidden from the hook")
             }
             _ => Ok(()),

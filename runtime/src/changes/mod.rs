@@ -38,7 +38,7 @@ pub use displaced::Displaced;
 pub use layout::{IdMap, Layer, Layout};
 pub use ledger::{Recovered, is_unsettled, kept, recover};
 pub use node::Shown;
-pub use preview::{ChangeKind, ChangedPath, Preview};
+pub use preview::{ChangeKind, ChangedPath, Preview, Source};
 pub use transaction::Transaction;
 pub use undo::{LaterChanges, Undone, undo};
 pub use units::systemctl;

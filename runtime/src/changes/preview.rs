@@ -34,6 +34,14 @@ pub struct Preview {
     pub(super) directories_above: BTreeMap<PathBuf, Node>,
 }
 
+/// What made the changes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Hook,
+    /// The image's templates, from merged metadata.
+    Templates,
+}
+
 /// One item of `changes` in `plan --json`.
 #[derive(Clone, Debug, Serialize)]
 pub struct ChangedPath {
@@ -111,6 +119,17 @@ impl Preview {
         self.in_order().map(describe).collect()
     }
 
+    /// For each path that is left, a text that is the same if its content, mode and owner are.
+    pub fn fingerprints(&self) -> io::Result<BTreeMap<PathBuf, String>> {
+        let mut all = BTreeMap::new();
+        for (change, new) in self.changes.iter().filter_map(|one| Some((one, one.new.as_ref()?))) {
+            let digest = || content::digest(&self.upper_dir(change)?.file(split(&change.path).1)?);
+            let digest = new.node.is_file().then(digest).transpose()?.unwrap_or_default();
+            all.insert(change.path.clone(), format!("{:?} {digest}", new.node));
+        }
+        Ok(all)
+    }
+
     fn in_order(&self) -> impl Iterator<Item = &Change> {
         let mut changes = Vec::from_iter(&self.changes);
         changes.sort_by_key(|change| &change.path);
@@ -135,7 +154,7 @@ impl Preview {
     }
 
     /// Writes the diff of all but scratch.
-    pub fn print(&self, style: Style, out: &mut dyn Write) -> Result<()> {
+    pub fn print(&self, source: Source, style: Style, out: &mut dyn Write) -> Result<()> {
         let places = Places::new(&self.layout, &self.paths);
         let mut room = TEXTS_LIMIT;
         for change in self
@@ -143,7 +162,9 @@ impl Preview {
             .filter(|change| !self.is_scratch(change, &self.grant.files.write, &places))
         {
             let failed = || format!("failed to show the change of {}", Shown(&change.path));
-            let content = if places.of(&change.path) == Place::Hidden && change.old.is_some() {
+            // Only a template is given credentials, and it may put them in a new file.
+            let may_hold_credentials = change.old.is_some() || source == Source::Templates;
+            let content = if places.of(&change.path) == Place::Hidden && may_hold_credentials {
                 Content::Hidden
             } else {
                 self.content(change, &mut room).with_context(failed)?

@@ -1,5 +1,5 @@
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -7,11 +7,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::console::{Console, Format};
 use super::find_deployment::find_unfinished;
 use super::input::{self, Input, Step};
-use super::table;
 use crate::capability::http::{Origin, Origins};
 use crate::changes::Style;
 use crate::deploy::{Observer, Setup, Status};
-use crate::model::{Deployment, Entry};
+use crate::model::{Deployment, Entry, json};
 use crate::paths::Paths;
 use crate::plan::{Audience, Planner, Prediction, Workspace, suggest};
 use crate::policy::{Policy, Purpose};
@@ -57,7 +56,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     if args.suggest_policy {
         let plan = |policy, purpose| plan_all(&input, &workspace, policy, purpose, &mut Silent);
         let suggestion = suggest(&policy, paths, plan)?;
-        say!("{}", suggestion.toml.trim_end());
+        print(suggestion.toml.trim_end())?;
         return Ok(u8::from(suggestion.has_failure).into());
     }
 
@@ -67,7 +66,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let [complete, failed, skipped] = [Status::Complete, Status::Failed, Status::Skipped]
         .map(|status| predictions.iter().filter(|one| one.report.status == status).count());
     if args.json {
-        table::print_json(&predictions)?;
+        print(&json::indented(&serde_json::to_value(&predictions)?, 2))?;
     } else {
         say!(
             "{complete} would complete, {failed} would fail, {skipped} skipped; nothing was changed"
@@ -111,6 +110,14 @@ fn plan_all(
         }
     }
     Ok(predictions)
+}
+
+/// A policy that a full disk has cut short must not pass for a whole one.
+fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("failed to write the plan"),
+    }
 }
 
 fn warn(text: &str) {
@@ -164,7 +171,9 @@ impl Audience for Terminal {
         for destination in &prediction.network {
             let how = match destination {
                 _ if !prediction.unreached.contains(destination) => "",
-                origin if origin.contains("://") => " (not reached; see --allow-http)",
+                origin if origin.contains("://") => {
+                    " (not reached; that takes --allow-http, and `http` in a table)"
+                }
                 _ => " (not reached)",
             };
             say!("network {}{how}", inert(destination));

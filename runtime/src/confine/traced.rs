@@ -11,6 +11,8 @@ pub enum Usage {
     Content,
     /// Like `Content`, with open flags in this argument.
     Open(usize),
+    /// It asks for the permissions in this argument.
+    Access(usize),
     Execute,
 }
 
@@ -20,14 +22,16 @@ pub const FILE_CALLS: &[(c_long, usize, Usage)] = &[
     (SYS_openat, 1, Usage::Open(2)), (SYS_openat2, 1, Usage::Content),
     (SYS_execve, 0, Usage::Execute),
     (SYS_newfstatat, 1, Usage::Look), (SYS_statx, 1, Usage::Look), (SYS_chdir, 0, Usage::Look),
-    (SYS_faccessat, 1, Usage::Look), (SYS_faccessat2, 1, Usage::Look),
+    (SYS_faccessat, 1, Usage::Access(2)), (SYS_faccessat2, 1, Usage::Access(2)),
+    (SYS_readlinkat, 1, Usage::Look),
     (SYS_fchmodat, 1, Usage::Content), (SYS_fchownat, 1, Usage::Content),
     (SYS_utimensat, 1, Usage::Content), (SYS_linkat, 1, Usage::Content),
     (SYS_renameat2, 1, Usage::Content), (SYS_unlinkat, 1, Usage::Look),
     #[cfg(target_arch = "x86_64")] (SYS_open, 0, Usage::Open(1)),
     #[cfg(target_arch = "x86_64")] (SYS_stat, 0, Usage::Look),
     #[cfg(target_arch = "x86_64")] (SYS_lstat, 0, Usage::Look),
-    #[cfg(target_arch = "x86_64")] (SYS_access, 0, Usage::Look),
+    #[cfg(target_arch = "x86_64")] (SYS_access, 0, Usage::Access(1)),
+    #[cfg(target_arch = "x86_64")] (SYS_readlink, 0, Usage::Look),
     #[cfg(target_arch = "x86_64")] (SYS_unlink, 0, Usage::Look),
     #[cfg(target_arch = "x86_64")] (SYS_chmod, 0, Usage::Content),
     #[cfg(target_arch = "x86_64")] (SYS_chown, 0, Usage::Content),
@@ -46,5 +50,5 @@ pub(super) const PRIVILEGED_CALLS: &[c_long] = &[
 
 #[rustfmt::skip]
 pub(super) const OTHER_CALLS: &[c_long] = &[
-    SYS_getdents64, SYS_connect, SYS_socket, SYS_mknodat,
+    SYS_getdents64, SYS_connect, SYS_socket, SYS_mknodat, SYS_kill,
 ];

@@ -35,8 +35,13 @@ pub fn grant_for(path: &Path, year: &str) -> Option<PathBuf> {
 
 fn has_date(name: &std::ffi::OsStr, year: &str) -> bool {
     let numbers = name.as_encoded_bytes().split(|byte| !byte.is_ascii_digit());
-    // Ten digits are the seconds since 1970.
-    numbers.into_iter().any(|number| number.starts_with(year.as_bytes()) || number.len() == 10)
+    let is_date = |number: &str| match number.len() {
+        4 | 8 | 12 | 14 => number.starts_with(year),
+        // These are the seconds since 1970.
+        10 => number.parse().is_ok_and(|time: u64| (1970 + time / 31_556_952).to_string() == year),
+        _ => false,
+    };
+    numbers.flat_map(str::from_utf8).any(is_date)
 }
 
 pub fn with_backups(mut grants: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
@@ -117,8 +122,9 @@ mod tests {
             ("/etc/hosts", Some("/etc/hosts")),
             ("/var/lib/dpkg/info/a.list", Some("/var/lib/dpkg")),
             ("/etc/ssh/sshd_config.2031-01-02", Some("/etc/ssh")),
-            ("/srv/releases/1925000000/app", Some("/srv/releases")),
+            ("/srv/releases/1940000000/app", Some("/srv/releases")),
             ("/etc/app/a\x1b[2J", Some("/etc/app")),
+            ("/srv/v20310/id-1234567890", Some("/srv/v20310/id-1234567890")),
             ("/a\nb", None),
             ("/", None),
         ] {

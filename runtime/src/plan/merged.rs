@@ -14,11 +14,14 @@ use crate::changes::Style;
 use crate::deploy::{Observer, Report, Status};
 use crate::files;
 use crate::merge::{Decision, Decisions};
+use crate::model::document::DEPLOYMENTS;
 use crate::model::{Deployment, Entry, Exec, Outcome, Raw};
 use crate::policy::{Provider, Rules};
 use crate::refresh::{is_own_template, merge_listed};
 use crate::render::{self, Tree};
 
+/// No hook can have this group, since its configs are merged.
+pub const GROUP: &str = "os-apply-config";
 const INTERPRETER: &str = "#!/run/heatshield/heatshield __render";
 
 /// The second line of the script. The metadata follows it.
@@ -89,11 +92,12 @@ impl Rendering {
 fn render(planner: &mut Planner<'_>, metadata: &Tree, style: Option<Style>) -> Result<Prediction> {
     let paths = &planner.setup.paths;
     let places = Places { templates: paths.templates(), root: paths.root().into() };
-    let script = format!("{INTERPRETER}\n{}\n{}", json!(places), metadata.raw().as_str());
+    // No template needs the list, which holds every deployment's signal credentials.
+    let metadata = Raw::object(metadata.raw().members().filter(|(key, _)| key != DEPLOYMENTS));
+    let script = format!("{INTERPRETER}\n{}\n{}", json!(places), metadata.as_str());
     let deployment = Deployment::new(json!({"id": "render", "group": "script", "config": script}));
 
-    let (group, rules) =
-        ("os-apply-config".parse()?, Rules { exec: Exec::Host, ..Rules::default() });
+    let (group, rules) = (GROUP.parse()?, Rules { exec: Exec::Host, ..Rules::default() });
     let (provider, component) = (Provider::Builtin("script".into()), builtin::component("script")?);
     let hook = Hook::new(&group, Some(&rules), provider, component, paths);
     planner.predict(Rc::new(hook), &deployment, &mut Quiet(style))

@@ -6,6 +6,7 @@
 //!
 //! It uses no journal, takes no lock and sends no signal. All that it writes is in a [`Workspace`].
 
+mod compare;
 mod grants;
 mod merged;
 mod needs;
@@ -26,7 +27,7 @@ pub use suggest::{Suggestion, suggest};
 pub use workspace::Workspace;
 
 use crate::catalog::Hook;
-use crate::changes::{ChangeKind, Preview, Style};
+use crate::changes::{ChangeKind, Preview, Source, Style};
 use crate::deploy::{Observer, PlannedRun, Report, Runner, Setup};
 use crate::model::{Deployment, DeploymentId, Entry, Group, Kind, Raw};
 use crate::policy::{Changes, Planning, Purpose};
@@ -147,6 +148,9 @@ impl<'a> Planner<'a> {
         let (scratch, listed): (Vec<_>, _) =
             preview.list().into_iter().partition(|change| change.is_scratch);
         needs.add_removals(&scratch, &self.scratch);
+        let lasting = scratch.iter().filter(|one| one.kind == ChangeKind::Added);
+        needs.lasting_scratch =
+            lasting.map(|one| one.path.clone()).filter(|it| may_serve_units(it)).collect();
         let left = scratch.into_iter().filter(|one| is_kept && one.kind != ChangeKind::Removed);
         self.scratch.extend(left.map(|one| (one.path, group.clone())));
         if run.simulation.calls.iter().any(ServiceCall::runs_unit) {
@@ -168,11 +172,16 @@ impl<'a> Planner<'a> {
             anyhow::bail!("a planned run has a copy");
         };
         let scratch = &self.scratch;
+        let is_rendering = spec.grant.group.as_str() == merged::GROUP;
+        let source = if is_rendering { Source::Templates } else { Source::Hook };
         self.earlier.look(|| {
             let preview = Preview::of(layout, &real.grant, paths)?;
             let mut diff = Vec::new();
-            style.map(|style| preview.print(style, &mut diff)).transpose()?;
-            let needs = Needs::of_files(findings, layout, spec, scratch);
+            style.map(|style| preview.print(source, style, &mut diff)).transpose()?;
+            let mut needs = Needs::of_files(findings, layout, spec, scratch);
+            if real.purpose != Purpose::Predict {
+                needs.fingerprints = preview.fingerprints()?;
+            }
             Ok((preview, needs, String::from_utf8(diff)?))
         })
     }

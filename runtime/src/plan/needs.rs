@@ -44,6 +44,10 @@ pub struct Needs {
     pub ungranted: Vec<PathBuf>,
     /// What a checkpoint would apply. Some of it may be gone again by the end of the run.
     pub at_checkpoints: Vec<ChangedPath>,
+    /// Scratch of its own that outlasts a real run as root, such as a log.
+    pub lasting_scratch: Vec<PathBuf>,
+    /// What it leaves at each changed path, for comparing two plans.
+    pub fingerprints: BTreeMap<PathBuf, String>,
     pub refusals: Vec<Refusal>,
     pub runs_programs: bool,
 }
@@ -61,7 +65,7 @@ impl Needs {
         let own = Vec::from_iter(own.chain(&spec.view.native_hook).map(|path| resolved(path)));
         let mut needs = Self::default();
         for (path, used) in &findings.files {
-            let path = resolved(Path::new(path));
+            let (spelt, path) = (Path::new(path), resolved(Path::new(path)));
             let is_own = own.iter().any(|own| path.starts_with(own) || own.starts_with(&path));
             let Some(found) = path.symlink_metadata().ok().filter(|_| !is_own) else { continue };
             if let Some(hidden) = layout.hidden.iter().find(|hidden| path.starts_with(hidden)) {
@@ -69,6 +73,7 @@ impl Needs {
                 needs.hidden.extend(is_missed.then(|| hidden.clone()));
                 continue;
             }
+            needs.read.extend(closed_link(spelt).map(|link| (link, FileUse::Listed)));
             let left = path.ancestors().filter_map(|path| scratch.get_key_value(path)).last();
             // Adding to a log does not depend on what it held.
             let only_logs = *used == FileUse::Written && path.starts_with("/var/log")
@@ -99,8 +104,17 @@ pub fn may_serve_units(path: &Path) -> bool {
     is_in(&["/run", "/var/log"]) && !is_in(INCIDENTAL) && !is_in(KEPT_BY_TOOLS)
 }
 
+/// The link at this path, if there is one that a copy would lack.
+fn closed_link(path: &Path) -> Option<PathBuf> {
+    let link = resolved(path.parent()?).join(path.file_name()?);
+    let found = link.symlink_metadata().ok().filter(Metadata::is_symlink)?;
+    takes_grant(&link, &found, FileUse::Looked).then_some(link)
+}
+
 fn takes_grant(path: &Path, found: &Metadata, used: FileUse) -> bool {
-    if !found.is_dir() && !found.is_file() || INCIDENTAL.iter().any(|one| path.starts_with(one)) {
+    if !(found.is_dir() || found.is_file() || found.is_symlink())
+        || INCIDENTAL.iter().any(|one| path.starts_with(one))
+    {
         return false;
     }
     match EMPTIED.iter().find(|dir| path.starts_with(dir)) {

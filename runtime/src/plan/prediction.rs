@@ -8,10 +8,14 @@ use serde::Serialize;
 use super::needs::Needs;
 use crate::capability::{Refusal, http};
 use crate::changes::{ChangedPath, Shown};
-use crate::deploy::{Execution, PlannedRun, Report};
+use crate::deploy::{Execution, PlannedRun, Report, Status};
 use crate::model::Deployment;
 use crate::policy::Planned;
 use crate::run::ServiceCall;
+use crate::text::clipped;
+
+/// A config that names one of these means to signal by itself.
+const SIGNAL_INPUTS: [&str; 3] = ["deploy_signal_id", "deploy_password", "deploy_queue_id"];
 
 /// One item of `plan --json`.
 #[derive(Serialize)]
@@ -44,6 +48,22 @@ pub struct Prediction {
 }
 
 impl Prediction {
+    /// In quotes.
+    pub(super) fn name(&self) -> String {
+        let Report { name, id, .. } = &self.report;
+        format!("{:?}", clipped(if name.is_empty() { id.as_str() } else { name }, 80))
+    }
+
+    /// How it ends, on one line that follows its name.
+    pub(super) fn summary(&self) -> String {
+        let reason = Vec::from_iter(self.report.reason.split_whitespace()).join(" ");
+        match self.report.status {
+            Status::Complete => "completes".into(),
+            Status::Failed => format!("fails: {reason}"),
+            Status::Skipped => format!("does not finish: {reason}"),
+        }
+    }
+
     /// All that its commit and its checkpoints would apply.
     pub(super) fn applied(&self) -> impl Iterator<Item = &ChangedPath> {
         let all = self.changes.iter().chain(&self.needs.at_checkpoints);
@@ -73,6 +93,11 @@ impl Prediction {
         let mut unseen = findings.unseen.clone();
         unseen.extend(simulation.unknown.iter().map(|call| format!("systemd: {call}")));
         unseen.extend(needs.hidden.iter().map(|path| format!("hidden: {}", Shown(path))));
+        if run.spec.planned.as_ref().is_some_and(|real| real.grant.signal_credentials) {
+            let config = deployment.document["config"].to_string();
+            let named = SIGNAL_INPUTS.iter().filter(|input| config.contains(*input));
+            unseen.extend(named.map(|input| format!("hidden: the input {input}")));
+        }
         if activity.is_partial || simulation.is_partial || findings.is_partial {
             unseen.push("more: it did too much to be listed whole".into());
         }

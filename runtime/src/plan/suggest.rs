@@ -10,8 +10,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Prediction;
-use super::table::{ROOTS_CACHE, Table};
-use crate::changes::{ChangeKind, Shown};
+use super::compare::{Mismatch, compare};
+use super::table::Table;
+use crate::changes::Shown;
 use crate::deploy::Status;
 use crate::model::{Exec, Group};
 use crate::paths::Paths;
@@ -49,7 +50,7 @@ pub fn suggest(
     mut plan: impl FnMut(Policy, Purpose) -> Result<Vec<Prediction>>,
 ) -> Result<Suggestion> {
     let first = plan(policy.clone(), Purpose::Discover)?;
-    let mut attempts = first_attempts(&first, policy);
+    let mut attempts = first_attempts(&first, policy, paths);
     let known = BTreeSet::from_iter(first.iter().flat_map(Prediction::applied).map(|it| &*it.path));
     let mut checks = 0;
     loop {
@@ -57,23 +58,40 @@ pub fn suggest(
         let suggested = Policy::parse(&tables.join("\n"), Path::new("the suggested policy"))?;
         let again = plan(policy.with_tables_of(suggested.clone()), Purpose::Check)?;
         checks += 1;
-        // What follows the first difference may be only its consequence.
-        let differing = first
-            .iter()
-            .zip(&again)
-            .find_map(|(first, again)| Some((group_of(first), again, difference(first, again)?)));
+        let mut differing = first_mismatch(&first, &again, &[]);
+        // It comes after the check, so that a date which has changed by then has changed here too.
+        if differing
+            .as_ref()
+            .is_some_and(|(first, run, _)| first.report.status == run.report.status)
+        {
+            differing = first_mismatch(&first, &again, &plan(policy.clone(), Purpose::Discover)?);
+        }
         let is_improved = checks < CHECK_LIMIT
-            && differing.as_ref().is_some_and(|(group, run, how)| {
-                let attempt = group.and_then(|group| attempts.get_mut(group));
-                attempt.is_some_and(|attempt| attempt.improve(run, how, &known))
+            && differing.as_ref().is_some_and(|(first, run, mismatch)| {
+                let attempt = group_of(first).and_then(|group| attempts.get_mut(group));
+                attempt.is_some_and(|attempt| attempt.improve(run, mismatch, &known))
             });
         if !is_improved {
-            let differing = differing.map(|(_, _, how)| how);
+            let differing = differing.map(|(_, _, mismatch)| mismatch.how);
             let toml = describe(&attempts, [&first, &again], differing, &suggested, paths);
             let has_failure = again.iter().any(|one| one.report.status == Status::Failed);
             return Ok(Suggestion { toml, has_failure });
         }
     }
+}
+
+/// One of status, paths or units comes first, and then one of content. What follows it may be only
+/// its consequence. `control` may be empty.
+fn first_mismatch<'a>(
+    first: &'a [Prediction],
+    checked: &'a [Prediction],
+    control: &[Prediction],
+) -> Option<(&'a Prediction, &'a Prediction, Mismatch)> {
+    let pairs = first.iter().zip(checked).enumerate();
+    let all = pairs.filter_map(|(index, (first, checked))| {
+        Some((first, checked, compare(first, checked, control.get(index))?))
+    });
+    all.min_by_key(|(_, _, mismatch)| mismatch.is_of_content)
 }
 
 fn group_of(prediction: &Prediction) -> Option<&Group> {
@@ -84,11 +102,15 @@ fn runs_of<'a>(group: &Group, predictions: &'a [Prediction]) -> Vec<&'a Predicti
     predictions.iter().filter(|prediction| group_of(prediction) == Some(group)).collect()
 }
 
-fn first_attempts(predictions: &[Prediction], policy: &Policy) -> BTreeMap<Group, Attempt> {
+fn first_attempts(
+    predictions: &[Prediction],
+    policy: &Policy,
+    paths: &Paths,
+) -> BTreeMap<Group, Attempt> {
     let mut attempts: BTreeMap<Group, Attempt> = BTreeMap::new();
     for (prediction, real) in predictions.iter().filter_map(|it| Some((it, it.real.as_ref()?))) {
         let start = || Attempt {
-            table: Table::new(real, &runs_of(&real.grant.group, predictions), policy),
+            table: Table::new(real, &runs_of(&real.grant.group, predictions), policy, paths),
             refinements: 0,
             widenings: 0,
             narrow: None,
@@ -104,7 +126,7 @@ fn first_attempts(predictions: &[Prediction], policy: &Policy) -> BTreeMap<Group
 
 impl Attempt {
     /// Returns whether there is anything left to try.
-    fn improve(&mut self, run: &Prediction, difference: &str, known: &BTreeSet<&Path>) -> bool {
+    fn improve(&mut self, run: &Prediction, mismatch: &Mismatch, known: &BTreeSet<&Path>) -> bool {
         if self.table.is_kept || self.table.exec == Exec::Host {
             return false;
         }
@@ -115,6 +137,10 @@ impl Attempt {
                 self.refinements += 1;
                 return true;
             }
+        }
+        // Wider grants are too high a price for a difference that may be harmless.
+        if mismatch.is_of_content {
+            return false;
         }
         if self.widenings < WIDENINGS {
             self.table.widen();
@@ -128,57 +154,10 @@ impl Attempt {
         (self.refinements, self.widenings) = (REFINEMENTS, WIDENINGS);
         if self.table.exec == Exec::Isolated {
             self.table.exec = Exec::Host;
-            self.why_host = Some(difference.into());
+            self.why_host = Some(mismatch.how.clone());
             return true;
         }
         was_widened
-    }
-}
-
-/// How a deployment's second plan differs from its first, if it does.
-fn difference(first: &Prediction, again: &Prediction) -> Option<String> {
-    let name = name_of(first);
-    if first.report.status != again.report.status {
-        return Some(format!("{name} {}", summary(again)));
-    }
-    let [before, after] = [first, again].map(changes_of);
-    let [lost, new] = [before.difference(&after), after.difference(&before)].map(Vec::from_iter);
-    // A temporary name may differ from run to run.
-    let [lost_kinds, new_kinds] = [&lost, &new].map(|paths| {
-        let mut kinds = Vec::from_iter(paths.iter().map(|(path, kind)| (path.iter().nth(1), kind)));
-        kinds.sort();
-        kinds
-    });
-    if lost_kinds != new_kinds {
-        let ((path, _), how) =
-            lost.first().zip(Some("does not change")).or(new.first().zip(Some("also changes")))?;
-        return Some(format!("{name} {how} {}", Shown(path)));
-    }
-    let [before, after] = [first, again].map(|one| BTreeSet::from_iter(&one.services));
-    (before != after).then(|| format!("{name} makes other calls of systemctl"))
-}
-
-/// Without what is scratch under one table and not under another.
-fn changes_of(prediction: &Prediction) -> BTreeSet<(&Path, ChangeKind)> {
-    let changes = prediction.changes.iter().filter(|change| !change.is_scratch_unless_granted);
-    let changes = changes.filter(|change| !change.path.starts_with(ROOTS_CACHE));
-    changes.map(|change| (change.path.as_path(), change.kind)).collect()
-}
-
-fn name_of(prediction: &Prediction) -> String {
-    let report = &prediction.report;
-    format!(
-        "{:?}",
-        clipped(if report.name.is_empty() { report.id.as_str() } else { &report.name }, 80)
-    )
-}
-
-fn summary(prediction: &Prediction) -> String {
-    let reason = Vec::from_iter(prediction.report.reason.split_whitespace()).join(" ");
-    match prediction.report.status {
-        Status::Complete => "completes".into(),
-        Status::Failed => format!("fails: {reason}"),
-        Status::Skipped => format!("does not finish: {reason}"),
     }
 }
 
@@ -191,9 +170,9 @@ fn describe(
 ) -> String {
     let mut doubts = Vec::from_iter(difference.map(|how| format!("under these tables, {how}")));
     for prediction in first.iter().chain(again) {
-        let name = name_of(prediction);
+        let name = prediction.name();
         if prediction.report.status == Status::Failed || prediction.report.is_unfinished {
-            doubts.push(format!("{name} {}", summary(prediction)));
+            doubts.push(format!("{name} {}", prediction.summary()));
         }
         doubts.extend(prediction.unseen.iter().map(|what| format!("unseen in {name}: {what}")));
         doubts.extend(prediction.unreached.iter().map(|to| format!("{name} did not reach {to}")));
@@ -216,6 +195,13 @@ fn describe(
         } else if !beyond.is_empty() {
             text +=
                 &comment("Under this table these fail. Only exec = \"host\" allows them:", &beyond);
+        }
+        let scratch = runs_of(group, first).into_iter().flat_map(|run| &run.needs.lasting_scratch);
+        let dropped = scratch.filter(|path| !table.keeps(path)).map(|path| Shown(path).to_string());
+        let dropped = Vec::from_iter(dropped);
+        if !dropped.is_empty() {
+            text +=
+                &comment("These are scratch, and are dropped unless `write` names them:", &dropped);
         }
         let rules = suggested.table(group).ok().flatten().filter(|_| why_host.is_none());
         if let Some(why) = rules.and_then(|it| Grant::new(group, it, paths).amounts_to_root(paths))

@@ -8,12 +8,14 @@ use url::Url;
 
 use super::Prediction;
 use super::grants::{grant_for, shortened, widened, with_backups};
+use crate::capability::files::hidden_places;
 use crate::capability::{Capability, Refusal, files, services};
 use crate::changes::{ChangeKind, Shown};
 use crate::log;
 use crate::model::{Exec, Group};
 use crate::paths::Paths;
 use crate::policy::{Planned, Policy, table_line};
+use crate::sandbox::resolved;
 use crate::sandbox::tracer::FileUse;
 
 /// The keys that are worked out anew. A table's others are kept as they are.
@@ -43,13 +45,14 @@ pub struct Table {
     tcp: BTreeSet<String>,
     env: BTreeSet<String>,
     privileged_files: bool,
-    /// The first path that no grant short of `/` covers.
+    hidden: Vec<PathBuf>,
+    /// The first path that no grant covers, short of `/` or of one that opens a hidden place.
     pub ungrantable: Option<String>,
 }
 
 impl Table {
     /// `runs` are all of the group's.
-    pub fn new(real: &Planned, runs: &[&Prediction], policy: &Policy) -> Self {
+    pub fn new(real: &Planned, runs: &[&Prediction], policy: &Policy, paths: &Paths) -> Self {
         let (grant, group) = (&real.grant, &real.grant.group);
         let exec = match grant.exec {
             _ if !runs.iter().any(|run| run.needs.runs_programs) => Exec::None,
@@ -70,6 +73,7 @@ impl Table {
             tcp: BTreeSet::new(),
             env: grant.env.0.iter().cloned().collect(),
             privileged_files: false,
+            hidden: hidden_places(paths).iter().map(|place| resolved(place)).collect(),
             ungrantable: None,
         }
     }
@@ -160,10 +164,24 @@ impl Table {
 
     /// Grants `path`, which `changed` needs.
     pub fn write(&mut self, path: &Path, changed: &Path) {
-        match grant_for(path, &year()) {
+        match grant_for(path, &year()).filter(|grant| !self.opens_hidden(grant)) {
             Some(grant) => _ = self.write.insert(grant),
             None => _ = self.ungrantable.get_or_insert_with(|| Shown(changed).to_string()),
         }
+    }
+
+    /// A grant that names a hidden place opens it, and the check would show Heat's credentials to a
+    /// script that only had to ask.
+    fn opens_hidden(&self, grant: &Path) -> bool {
+        let place = resolved(grant);
+        place.exists() && self.hidden.iter().any(|hidden| place.starts_with(hidden))
+    }
+
+    /// Whether a run under this table leaves this piece of scratch on the machine.
+    pub fn keeps(&self, path: &Path) -> bool {
+        self.is_kept
+            || self.exec != Exec::Isolated
+            || self.write.iter().any(|it| path.starts_with(it))
     }
 
     /// For runs that fail under the narrow table, as when they rename a file from one grant to another.
@@ -212,8 +230,9 @@ impl Table {
         if units.is_empty() && !self.services.is_empty() {
             units.push(NO_UNIT.into());
         }
-        lines.extend(list("read", read.iter().map(movable)));
-        lines.extend(list("write", write.iter().map(movable)));
+        for (key, grants) in [("read", read), ("write", write)] {
+            lines.extend(list(key, grants.iter().filter(|it| !self.opens_hidden(it)).map(movable)));
+        }
         lines.extend(list("services", units));
         for (key, items) in [("http", &self.http), ("tcp", &self.tcp), ("env", &self.env)] {
             lines.extend(list(key, items.iter().cloned()));

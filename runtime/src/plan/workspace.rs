@@ -11,7 +11,9 @@ use crate::capability::http::Origins;
 use crate::files;
 use crate::paths::Paths;
 use crate::policy::{Planning, Purpose, ViewKind};
-use crate::sandbox::{ScratchDir, await_removals, copyable_scratch, observe_machine, resolved};
+use crate::sandbox::{
+    PlansDir, ScratchDir, await_removals, copyable_scratch, observe_machine, resolved,
+};
 
 /// The agent's caches. A plan reads them, and keeps what they lack to itself.
 const CACHES: [&str; 2] = ["compiled", "components"];
@@ -19,6 +21,7 @@ const CACHES: [&str; 2] = ["compiled", "components"];
 /// Dropping it removes all of that.
 pub struct Workspace {
     dir: ScratchDir,
+    _parent: PlansDir,
     /// The caller's, with the state directory moved here.
     pub paths: Paths,
     planning: Planning,
@@ -31,7 +34,7 @@ impl Workspace {
             geteuid().is_root(),
             "a plan needs a private copy, which only root can make; use sudo"
         );
-        let (dir, in_use) = ScratchDir::for_plan()?;
+        let (dir, parent) = ScratchDir::for_plan()?;
         let moved = paths.with_state_in(dir.path());
         observe_machine(&moved).view(ViewKind::RootCopy).map_err(|cause| {
             anyhow!(
@@ -44,9 +47,14 @@ impl Workspace {
         // A deployment could remove a link, and the next would find what that led to unhidden.
         let behind_links = |place: &PathBuf| Some(resolved(place)).filter(|real| real != place);
         let mut hidden = Vec::from_iter(hidden_places(paths).iter().filter_map(behind_links));
-        hidden.extend(in_use);
+        hidden.push(parent.0.clone());
         let (purpose, scratch) = (Purpose::Predict, copyable_scratch());
-        Ok(Self { dir, paths: moved, planning: Planning { purpose, allow_http, scratch, hidden } })
+        Ok(Self {
+            dir,
+            _parent: parent,
+            paths: moved,
+            planning: Planning { purpose, allow_http, scratch, hidden },
+        })
     }
 
     pub(super) fn dir(&self) -> &Path {

@@ -118,7 +118,8 @@ impl Simulation {
         let is_any_running = states.iter().map(|(_, running)| **running).max()?;
         let code = match call.verb.name {
             "is-failed" => 1,
-            "is-active" | "status" if is_any_running => 0,
+            "is-active" if is_any_running => 0,
+            "status" if states.iter().all(|(_, running)| **running) => 0,
             "is-active" | "status" => INACTIVE,
             _ => return None,
         };

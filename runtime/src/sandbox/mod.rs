@@ -41,7 +41,7 @@ pub use launch::explain_launch;
 pub use machine::{observe_machine, observe_machine_for_run, try_copy};
 use network::{Destinations, Network};
 use pause::Paused;
-pub use scratch::ScratchDir;
+pub use scratch::{PlansDir, ScratchDir};
 use tracer::{Findings, Tracer};
 pub use usage::{DiskUsage, Poller};
 use view::COPY_IDS;
@@ -282,6 +282,9 @@ impl Sandbox {
     /// Kills the program if it still runs. Whatever a confined program started is killed too. A
     /// host program that ended by itself keeps its children, since they may be services.
     pub fn end_program(&mut self) {
+        if let (Some(tracer), Programs::Confined(Some(init))) = (&mut self.tracer, &self.programs) {
+            tracer.note_survivors(init.pid());
+        }
         match &mut self.programs {
             Programs::Host(host) => host.end_program(),
             Programs::Confined(init) => init.iter_mut().for_each(Init::end_program),

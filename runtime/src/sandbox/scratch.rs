@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use cap_std::fs::Dir;
 use rustix::process::{Pid, geteuid, getpid};
 
@@ -17,8 +17,17 @@ use crate::policy::User;
 /// Each level that a removal descends takes descriptors and stack.
 const DESCENT_LIMIT: u32 = 32;
 
-/// Where plans work. Unlike /tmp, it is on disk nearly everywhere.
-const PLANS: &str = "/var/tmp";
+/// Where plans work, in /var/tmp. Unlike /tmp, that is on disk nearly everywhere.
+const PLANS: &str = "heatshield-plans";
+
+/// Dropping it removes it, unless another plan is at work.
+pub struct PlansDir(pub PathBuf);
+
+impl Drop for PlansDir {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
+}
 
 /// Dropping it removes it.
 pub struct ScratchDir(PathBuf);
@@ -37,22 +46,28 @@ impl ScratchDir {
         Self::create_in(&parent)
     }
 
-    /// For a plan, which must leave nothing in the state directory. Also removes those of plans
-    /// that were killed. Gives the others that are in use too, this one included.
-    pub fn for_plan() -> Result<(Self, Vec<PathBuf>)> {
-        let parent =
-            Path::new(PLANS).canonicalize().with_context(|| format!("there is no {PLANS}"))?;
-        let made = Self::create_in(&parent)?;
-        // Anyone can write there, so only a directory of our own user's counts.
-        let is_ours = |dir: &PathBuf| {
-            let found = dir.symlink_metadata();
-            owner_of(dir).is_some_and(|(_, started)| started.is_some())
-                && found.is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw())
+    /// For a plan, which must leave nothing in the state directory. All plans work in one directory,
+    /// so that each can hide the others' files. This also removes those of plans that were killed.
+    pub fn for_plan() -> Result<(Self, PlansDir)> {
+        let scratch = Path::new("/var/tmp").canonicalize().context("there is no /var/tmp")?;
+        let parent = PlansDir(scratch.join(PLANS));
+        let create = || {
+            files::create_dir(&parent.0, 0o700)?;
+            let found = parent.0.symlink_metadata()?;
+            // Anyone could have made it first.
+            ensure!(
+                found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o077 == 0,
+                "{} is not a directory of root's alone; remove it",
+                parent.0.display()
+            );
+            Self::create_in(&parent.0)
         };
-        let ours = files::list(&parent)?.into_iter().filter(is_ours);
-        let (abandoned, in_use): (Vec<_>, Vec<_>) = ours.partition(|dir| is_abandoned(dir));
-        abandoned.iter().for_each(|dir| _ = remove(dir));
-        Ok((made, in_use))
+        // Another plan may have just ended, and removed it.
+        let made = create().or_else(|_| create()).or_else(|_| create())?;
+        for dir in files::list(&parent.0)?.iter().filter(|dir| is_abandoned(dir)) {
+            let _ = remove(dir);
+        }
+        Ok((made, parent))
     }
 
     fn create_in(parent: &Path) -> Result<Self> {

@@ -106,6 +106,13 @@ fn merged_configs_are_rendered_in_the_copy_before_any_hook() {
     assert_eq!(changes(&planned[1]), made.map(|name| format!("added {}", node.at(name))));
     assert!(made.iter().all(|name| !node.path(name).exists()));
 
+    node.write(&format!("{templates}/etc/cfn/credentials"), "{{colour}}");
+    node.write(&format!("{templates}/colour"), "{{deployments}}");
+    let listed = json!({"deployments": [merged.clone().with_input("deploy_password", "sesame")]});
+    let text = run_plan(&node, "", listed, &[]).ok();
+    assert!(text.contains("etc/cfn/credentials") && !text.contains("green"), "{text}");
+    assert!(!text.contains("sesame"), "{text}");
+
     node.write_program(&format!("{templates}/program"), "#!/bin/sh\necho broken >&2; exit 1\n");
     plan(&node, "", merged)[0].failed_with("broken");
 }

@@ -147,3 +147,45 @@ fn an_origin_is_granted_and_verified_only_if_it_was_reached() {
         run_plan(&Node::new(), "", fetch, &["--suggest-policy", "--allow-http", &server.url]).ok();
     assert!(policy.starts_with(CHECKED) && policy.ends_with(&line), "{policy}");
 }
+
+#[test]
+fn other_paths_or_contents_are_excused_only_if_they_are_chance() {
+    let setup = "export HEAT_MODE=a; mkdir /srv/app";
+    for (lines, doubt) in [
+        ("echo $HEAT_MODE > app/conf", "leaves another content, mode or owner at /srv/app/conf"),
+        ("mkdir new; touch new/x$HEAT_MODE", "does not change /srv/new/xa"),
+    ] {
+        let policy = suggest(&Node::new(), setup, step(lines));
+        assert!(policy.contains(doubt), "{policy}");
+    }
+    let policy = suggest(&Node::new(), setup, step("head -c 16 /dev/urandom > app/key"));
+    assert!(policy.starts_with(CHECKED), "{policy}");
+}
+
+#[test]
+fn a_test_of_permissions_and_a_link_in_a_closed_directory_get_their_grants() {
+    let setup = "cd /srv; mkdir -m 700 closed; touch key; chmod 600 key; echo x > open; ln -s ../open closed/link";
+    let lines = "if [ -r key ]; then cat closed/link; fi > out || true";
+    let policy = suggest(&Node::new(), setup, step(lines));
+    assert_contains(&policy, "read = [\"/srv/closed/link\", \"/srv/key\"]\n");
+    assert!(policy.starts_with(CHECKED), "{policy}");
+}
+
+#[test]
+fn the_check_never_opens_heats_credentials() {
+    let (node, server) = (Node::new(), Listener::new());
+    let settings = node.write("etc/os-collect-config.conf", "sesame");
+    let lines = format!("echo >> {settings}; curl -s --data-binary @{settings} {}", server.url);
+    let flags = ["--suggest-policy", "--allow-http", &server.url];
+    assert_contains(run_plan(&node, "", step(&lines), &flags).stdout, "a change of ");
+    let bodies = Vec::from_iter(server.received().into_iter().map(|request| request.body));
+    assert!(bodies.len() > 1 && bodies.iter().all(|body| body == b"\n"), "{bodies:?}");
+}
+
+#[test]
+fn scratch_that_would_be_lost_is_named_and_a_full_disk_is_an_error() {
+    let (node, lines) = (Node::new(), step("mkdir /run/heatshield-test"));
+    let policy = suggest(&node, "", lines.clone());
+    assert_contains(policy, "unless `write` names them:\n#   - /run/heatshield-test\n");
+    assert_eq!(run_plan(&node, "exec > /dev/full", lines, &["--suggest-policy"]).code, 2);
+}

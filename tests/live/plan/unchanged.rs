@@ -10,8 +10,8 @@ fn state_of(dirs: &[&str]) -> String {
 }
 
 fn workspaces_of(pid: u32) -> usize {
-    let all = heatshield::files::list(Path::new("/var/tmp")).unwrap();
-    let prefix = format!("/var/tmp/heatshield-{pid}-");
+    let all = heatshield::files::list(Path::new("/var/tmp/heatshield-plans")).unwrap();
+    let prefix = format!("/var/tmp/heatshield-plans/heatshield-{pid}-");
     all.iter().filter(|dir| dir.to_string_lossy().starts_with(&prefix)).count()
 }
 
@@ -94,4 +94,12 @@ fn without_root_or_a_capable_kernel_it_is_refused_with_the_cause() {
         assert_eq!((ran.code, ran.stdout.as_str()), (2, ""));
         assert_contains(ran.stderr, cause);
     }
+}
+
+#[test]
+fn it_works_in_no_directory_that_another_user_has_made() {
+    let setup = "mount -t tmpfs none /var/tmp; install -d -o 5 -m 700 /var/tmp/heatshield-plans";
+    let ran = run_plan(&Node::new(), setup, script("true"), &[]);
+    assert_eq!(ran.code, 2);
+    assert_contains(ran.stderr, "is not a directory of root's alone");
 }

@@ -15,7 +15,7 @@ fn a_host_script_goes_on_after_attempts_on_the_kernel_and_each_is_listed() {
         rewrite("net/ipv4/ip_forward"),
         rewrite("net/core/rmem_max"),
         "hostname $(hostname)".into(),
-        "./modprobe absent || true".into(),
+        "./modprobe absent password=sesame || true".into(),
         "cat /dev/heatshield-absent || true".into(),
         "systemctl set-environment PASSWORD=sesame".into(),
         "grep -c /srv/dir /proc/mounts || true".into(),
@@ -28,11 +28,23 @@ fn a_host_script_goes_on_after_attempts_on_the_kernel_and_each_is_listed() {
         "sysctl: net.ipv4.ip_forward",
         "sysctl: net.core.rmem_max",
         "sysctl: kernel.hostname",
-        "module: ./modprobe absent",
+        "module: ./modprobe absent password",
         "device: /dev/heatshield-absent",
         "systemd: set-environment PASSWORD",
     ];
     assert_eq!(planned[0].0["unseen"], json!(expected));
+}
+
+#[test]
+fn daemons_signals_to_the_machine_and_inputs_for_signalling_are_listed() {
+    let ours = std::process::id();
+    let lines = format!(
+        "kill -0 {ours} || true; : $deploy_signal_id; mkfifo up; sh -c 'echo > up; sleep 600; :' & cat up"
+    );
+    let unseen = plan(&Node::new(), "", step(&lines))[0].0["unseen"].to_string();
+    assert_contains(&unseen, &format!("process: a signal to {ours}"));
+    assert_contains(&unseen, "process: sh is left running");
+    assert_contains(&unseen, "hidden: the input deploy_signal_id");
 }
 
 #[test]

@@ -71,6 +71,13 @@ pub fn planned_spec(
         stand_in_for_host(&mut spec, machine, planning);
     }
     let grant = &mut spec.grant;
+    if is_as_asked {
+        // A grant that names a hidden place opens it, which is not for a manifest to decide.
+        let is_open =
+            |path: &PathBuf| !spec.view.hidden.iter().any(|place| path.starts_with(place));
+        grant.files.read.retain(is_open);
+        grant.files.write.retain(is_open);
+    }
     grant.http = grant.http.common_with(&planning.allow_http);
     grant.tcp.0.clear();
     // With these a hook could answer Heat by itself.

@@ -18,6 +18,8 @@ const HARMLESS_DEVICES: &[&str] = &[
 ];
 /// These make no call if the module is loaded already, but would on another machine.
 const MODULE_TOOLS: [&str; 3] = ["modprobe", "insmod", "rmmod"];
+/// These look for processes by name, and find none of the machine's.
+const SIGNAL_TOOLS: [&str; 2] = ["pkill", "killall"];
 const ARGUMENTS_SHOWN: u64 = 8;
 
 impl Recorder {
@@ -31,11 +33,15 @@ impl Recorder {
         let path = path_in(call, *index)?;
         let used = match usage {
             Usage::Look => FileUse::Looked,
-            Usage::Content | Usage::Execute => FileUse::Read,
+            Usage::Access(mode) if call.arguments[*mode] as i32 == libc::F_OK => FileUse::Looked,
+            Usage::Access(_) | Usage::Content | Usage::Execute => FileUse::Read,
             Usage::Open(flags) => use_of(call.arguments[*flags] as i32),
         };
         if *usage == Usage::Execute && MODULE_TOOLS.iter().any(|tool| path.ends_with(tool)) {
             self.unseen("module", &command_line(call));
+        }
+        if *usage == Usage::Execute && SIGNAL_TOOLS.iter().any(|tool| path.ends_with(tool)) {
+            self.unseen("process", &command_line(call));
         }
         let plain = normalized(&path);
         if plain.starts_with("/proc") || plain.starts_with("/sys") {
@@ -94,7 +100,8 @@ fn command_line(call: &Call) -> String {
     let argument = |index: u64| {
         let pointer = call.bytes(call.arguments[1].checked_add(8 * index)?, 8)?;
         let pointer = u64::from_ne_bytes(pointer.try_into().ok()?);
-        (pointer != 0).then(|| text_at(call, pointer))
+        // What follows `=` may be a password.
+        (pointer != 0).then(|| text_at(call, pointer).split('=').next().map(String::from))?
     };
     Vec::from_iter((0..ARGUMENTS_SHOWN).map_while(argument)).join(" ")
 }

@@ -1,9 +1,9 @@
-//! Calls that set up the kernel. It refuses all of them to a copy's programs.
+//! Calls that set up the kernel or signal the machine's processes. None of them works in a copy.
 
 use std::fs;
 
 use super::files::path_in;
-use super::{Recorder, descriptor, text_at};
+use super::{Recorder, about, descriptor, text_at};
 use crate::confine::trace::Call;
 
 const SUCCESS: Option<i64> = Some(0);
@@ -35,11 +35,20 @@ impl Recorder {
             libc::SYS_settimeofday | libc::SYS_clock_settime => {
                 ("device", "set the clock".into(), SUCCESS)
             }
+            libc::SYS_kill if is_of_machine(call, call.arguments[0] as i32) => {
+                ("process", format!("a signal to {}", call.arguments[0] as i32), None)
+            }
             _ => return None,
         };
         self.unseen(kind, &object);
         result
     }
+}
+
+/// Whether the machine has a program with this pid, and the copy has none.
+fn is_of_machine(call: &Call, pid: i32) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
+        && !about(call, &format!("root/proc/{pid}")).exists()
 }
 
 fn is_device(mode: u64) -> bool {

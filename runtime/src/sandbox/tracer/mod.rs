@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Helper;
 use crate::confine::trace::{self, Call};
+use crate::confine::tree;
 use crate::text::clipped;
 use crate::worker::protocol;
 
@@ -65,7 +66,12 @@ pub enum Attempts {
 }
 
 /// The pass's handle on a tracer.
-pub(super) struct Tracer(Helper);
+pub(super) struct Tracer {
+    process: Helper,
+    attempts: Attempts,
+    /// The programs that a host script left running.
+    survivors: BTreeSet<String>,
+}
 
 impl Tracer {
     /// Returns when `init`, which must have no programs yet, is being followed.
@@ -79,13 +85,26 @@ impl Tracer {
                  the sysctl kernel.yama.ptrace_scope = 3 rules out"
             )
         })?;
-        Ok(Self(process))
+        Ok(Self { process, attempts, survivors: BTreeSet::new() })
+    }
+
+    /// A host script's daemons would go on running, and a copy's are about to be killed.
+    pub fn note_survivors(&mut self, init: Pid) {
+        if self.attempts == Attempts::Fail {
+            return;
+        }
+        let alive = tree::descendants(init).into_iter().filter(|process| process.is_alive);
+        let room = NOTE_LIMIT.saturating_sub(self.survivors.len());
+        self.survivors.extend(alive.map(|process| name_of(process.pid)).take(room));
     }
 
     /// Init must have been killed, or this waits for it.
     pub fn finish(mut self) -> Findings {
         let lost = |_| Findings { is_partial: true, ..Findings::default() };
-        protocol::receive(&mut self.0.socket).unwrap_or_else(lost)
+        let mut found = protocol::receive(&mut self.process.socket).unwrap_or_else(lost);
+        let survivors = self.survivors.iter().filter(|name| !name.is_empty());
+        found.unseen.extend(survivors.map(|name| format!("process: {name} is left running")));
+        found
     }
 }
 
@@ -159,7 +178,12 @@ fn about(call: &Call, name: &str) -> PathBuf {
 }
 
 fn program(call: &Call) -> String {
-    String::from_utf8_lossy(&fs::read(about(call, "comm")).unwrap_or_default()).trim_end().into()
+    name_of(call.thread)
+}
+
+fn name_of(process: Pid) -> String {
+    let name = fs::read(format!("/proc/{}/comm", process.as_raw_pid())).unwrap_or_default();
+    String::from_utf8_lossy(&name).trim_end().into()
 }
 
 /// These work in a copy without the secrets and the sockets that they try, so they need no grant.
