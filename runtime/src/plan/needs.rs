@@ -101,7 +101,9 @@ impl Needs {
 /// Whether a unit may depend on this piece of scratch, as on its directory in /run or its log.
 pub fn may_serve_units(path: &Path) -> bool {
     let is_in = |dirs: &[&str]| dirs.iter().any(|dir| path.starts_with(dir));
-    is_in(&["/run", "/var/log"]) && !is_in(INCIDENTAL) && !is_in(KEPT_BY_TOOLS)
+    // A check such as `nginx -t` makes one, and the running unit's own would contest it.
+    let is_pid_file = path.extension().is_some_and(|extension| extension == "pid");
+    is_in(&["/run", "/var/log"]) && !is_pid_file && !is_in(INCIDENTAL) && !is_in(KEPT_BY_TOOLS)
 }
 
 /// The link at this path, if there is one that a copy would lack.
