@@ -121,8 +121,11 @@ pub fn contents(document: Raw) -> Result<Contents> {
     // Heat's API wraps the metadata.
     let inner = document.get("metadata").filter(|_| list_of(&document).is_ok_and(|l| l.is_none()));
     let document = inner.unwrap_or(document);
-    list_of(&document)?
-        .context("expected Heat metadata with `deployments`, a list of deployments, or one")
+    list_of(&document)?.context(if document.get("resources").is_some() {
+        "it has `resources`, but a template also needs a `heat_template_version`, such as 2021-04-16"
+    } else {
+        "expected Heat metadata with `deployments`, a list of deployments, or one"
+    })
 }
 
 fn list_of(document: &Raw) -> Result<Option<Contents>> {

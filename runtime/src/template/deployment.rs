@@ -125,6 +125,7 @@ impl<'a> Evaluator<'a> {
         let known = [&["config", server, "actions", "signal_transport"], &shaping[..]].concat();
         config::check_keys(&deployment.definition["properties"], &known)
             .with_context(|| format!("{}.properties", deployment.name))?;
+        self.if_given(|this| this.property(deployment, "signal_transport"))?;
         let mut settings = Vec::new();
         for name in shaping {
             settings.push(if_known(self.property(deployment, name))?.map(|value| (name, value)));

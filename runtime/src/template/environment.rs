@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::registry::Registry;
 use super::yaml;
 use crate::files;
 
@@ -15,8 +16,7 @@ pub struct Environment {
     parameters: IndexMap<String, Given>,
     /// Unlike parameters, these may have names that the template does not know.
     defaults: HashMap<String, Given>,
-    /// Other names for types of resource.
-    registry: HashMap<String, String>,
+    pub(super) registry: Registry,
 }
 
 pub struct Given {
@@ -63,9 +63,11 @@ impl Environment {
             match section.as_str() {
                 "parameters" => self.parameters.extend(given),
                 "parameter_defaults" => self.defaults.extend(given),
-                "resource_registry" => self.registry.extend(
-                    given.filter_map(|(name, one)| Some((name, one.value.as_str()?.to_owned()))),
-                ),
+                "resource_registry" => {
+                    for (name, entry) in given {
+                        self.registry.add(name, entry.value)?;
+                    }
+                }
                 "parameter_merge_strategies" => ensure!(
                     given.into_iter().all(|(_, strategy)| strategy.value == "overwrite"),
                     "heatshield does not merge the values of a parameter; give the whole value in \
@@ -91,10 +93,5 @@ impl Environment {
 
     pub fn parameters(&self) -> impl Iterator<Item = (&String, &Given)> {
         self.parameters.iter()
-    }
-
-    /// The type that `name` stands for. The bound ends a circle of names.
-    pub fn type_of<'a>(&'a self, name: &'a str) -> &'a str {
-        (0..10).fold(name, |name, _| self.registry.get(name).map_or(name, String::as_str))
     }
 }

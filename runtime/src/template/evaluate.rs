@@ -4,13 +4,14 @@
 //! deployment's turn comes. So a value may be [`Unknown`]. The values beside it are evaluated all
 //! the same, so that one error can list everything that the user has to supply.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Display};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
+use super::check::owners;
 use super::limits::{self, Budget};
 use super::references::Run;
 use super::stack::{Resource, Stack, items, only_member};
@@ -50,6 +51,10 @@ pub struct Evaluator<'a> {
     pub parameters: HashMap<String, Value>,
     /// How often a hidden parameter has been read. It shows whether a result may hold one.
     pub hidden_reads: usize,
+    /// The resources of which an attribute is read by a path that is not known yet.
+    pub read_later: HashSet<&'a str>,
+    /// The names of the supplied values that have been read.
+    read: HashSet<String>,
     /// `None` while a condition is being decided.
     conditions: HashMap<&'a str, Option<bool>>,
     /// What the user has to supply, by name, and why.
@@ -66,6 +71,8 @@ impl<'a> Evaluator<'a> {
             budget: Budget::default(),
             parameters: HashMap::new(),
             hidden_reads: 0,
+            read_later: HashSet::new(),
+            read: HashSet::new(),
             conditions: HashMap::new(),
             missing: IndexMap::new(),
             depth: 0,
@@ -218,12 +225,17 @@ impl<'a> Evaluator<'a> {
         self.budget.copy(value).with_context(|| place.to_string())
     }
 
-    /// For what is good to know but not needed: nothing is asked of the user for it.
-    pub fn optional<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+    /// For what we can do without: nothing is asked of the user for it, but a mistake is an error.
+    pub fn if_given<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let asked = self.missing.len();
         let result = work(self);
         self.missing.truncate(asked);
-        result.ok()
+        if_known(result)
+    }
+
+    /// The same, for what does not concern our deployments, or is checked elsewhere.
+    pub fn optional<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        self.if_given(work).ok().flatten()
     }
 
     fn unsupported(&mut self, function: &str, place: Place<'_>) -> Result<Value> {
@@ -233,10 +245,28 @@ impl<'a> Evaluator<'a> {
 
     /// The value that the user has given under `name`. If there is none, it is asked for.
     pub fn supplied(&mut self, name: String, why: &str, place: Place<'_>) -> Result<Value> {
-        match self.stack.environment.supplied(&name) {
-            Some(value) => self.copy(&value, place),
-            None => Err(self.ask_for(name, why, place)),
+        self.read_supplied(&name, place)?.ok_or_else(|| self.ask_for(name, why, place))
+    }
+
+    pub fn read_supplied(&mut self, name: &str, place: Place<'_>) -> Result<Option<Value>> {
+        let Some(value) = self.stack.environment.supplied(name) else { return Ok(None) };
+        self.read.insert(name.into());
+        self.copy(&value, place).map(Some)
+    }
+
+    /// Whoever gives a value expects it to count, so one that cannot is refused.
+    pub fn check_nothing_is_unread(&self) -> Result<()> {
+        for (name, given) in self.stack.environment.parameters() {
+            ensure!(
+                self.stack.has_parameter(name)
+                    || self.read.contains(name)
+                    || owners(name).any(|owner| self.read_later.contains(owner)),
+                "nothing reads `{name}`, which {} sets. Such a name stands only for a value that \
+                 heatshield cannot work out; remove it, or move it to `parameter_defaults`",
+                given.source
+            );
         }
+        Ok(())
     }
 
     pub fn ask_for(&mut self, name: String, why: &str, place: Place<'_>) -> anyhow::Error {

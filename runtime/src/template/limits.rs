@@ -9,6 +9,10 @@ pub const FILE_SIZE: u64 = 4 << 20;
 pub const DEPTH: usize = 100;
 /// Heat's own default is 1,000.
 pub const RESOURCES: usize = 10_000;
+/// The entries of a `resource_registry` whose names end with `*`.
+pub const WILDCARDS: usize = 1000;
+/// The entries of a `resource_registry` that are followed for one resource.
+pub const RENAMINGS: usize = 20;
 
 const EXPANSION: usize = 128 << 20;
 /// About what a value takes in memory beside its text.

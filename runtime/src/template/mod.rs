@@ -3,16 +3,19 @@
 //! This is not Heat. Only what those deployments need is evaluated, and a value that takes a cloud
 //! is asked of the user.
 
+mod check;
 mod config;
 mod deployment;
 mod environment;
 mod evaluate;
 mod functions;
+mod left_out;
 mod limits;
 mod order;
 mod parameter;
 mod progress;
 mod references;
+mod registry;
 mod servers;
 mod stack;
 mod yaml;
@@ -87,8 +90,14 @@ impl Template {
             if_known(evaluator.deployment(resource))?;
         }
         evaluator.check_nothing_is_missing()?;
+        evaluator.check_nothing_is_unread()?;
         let notes = evaluator.notes.into_iter().collect();
         Ok(Self { stack, deployments, order, notes })
+    }
+
+    /// What its deployments get as `deploy_stack_id`.
+    pub fn stack_id(&self) -> String {
+        self.stack.id()
     }
 
     pub fn start(&self) -> Progress<'_> {

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::evaluate::Evaluator;
-use super::stack::{Resource, one_or_many};
+use super::stack::{Kind, Resource, one_or_many};
 use crate::model::json;
 
 /// A resource that a deployment on the chosen server depends on, or such a deployment itself.
@@ -70,7 +70,9 @@ impl<'a> Evaluator<'a> {
 
     fn needs(&mut self, name: &str) -> Result<Vec<&'a str>> {
         let Some(resource) = self.stack.resource(name) else { return Ok(Vec::new()) };
-        if self.optional(|this| this.is_enabled(resource)) == Some(false) {
+        if self.if_given(|this| this.is_enabled(resource))? == Some(false)
+            || matches!(resource.kind, Kind::External { .. })
+        {
             return Ok(Vec::new());
         }
         if resource.kind.is_deployment()

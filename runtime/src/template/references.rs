@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::evaluate::{Evaluator, Place, Unknown};
+use super::evaluate::{Evaluator, Place, Unknown, if_known};
 use super::functions::select;
 use super::parameter;
 use super::servers::Server;
@@ -76,6 +76,10 @@ impl<'a> Evaluator<'a> {
 
     pub fn get_resource(&mut self, name: &'a Value, place: Place<'_>) -> Result<Value> {
         let resource = self.referenced(name, place)?;
+        if let Kind::External { .. } = resource.kind {
+            let place = format_args!("{}.external_id", resource.name);
+            return self.value(&resource.definition["external_id"], &place);
+        }
         self.supplied(format!("{}.id", resource.name), ONLY_A_CLOUD, place)
     }
 
@@ -103,7 +107,12 @@ impl<'a> Evaluator<'a> {
         let (mut path, mut shown) = (vec![Value::from(resource.name)], 1);
         let hidden_reads = self.hidden_reads;
         for expression in expressions {
-            path.push(self.value(expression, &format_args!("{place}.get_attr"))?);
+            let Some(key) = if_known(self.value(expression, &format_args!("{place}.get_attr")))?
+            else {
+                self.read_later.insert(resource.name);
+                return Err(Unknown.into());
+            };
+            path.push(key);
             shown += usize::from(self.hidden_reads == hidden_reads);
         }
         // Each start of the path is looked up by name.
@@ -112,31 +121,40 @@ impl<'a> Evaluator<'a> {
             1 => format!("{}.attributes", resource.name),
             _ => dotted(&path[..length]),
         };
-        for length in (1..=path.len()).rev() {
-            if let Some(value) = self.stack.environment.supplied(&name_of(length)) {
-                let whole = self.copy(&value, place)?;
-                return Ok(select(&whole, &path[length..]).cloned().unwrap_or_default());
-            }
-        }
-
         let attribute = path.get(1).and_then(Value::as_str).unwrap_or_default();
         let keys = path.get(2..).unwrap_or_default();
+        let is_output = !matches!(attribute, "" | "show") && shown > 1;
         let value = match (resource.kind, attribute) {
             (Kind::Nothing, _) => Ok(Value::Null),
             (Kind::Value, "value") | (Kind::Component, "configs") => {
                 Ok(self.property(resource, attribute)?)
             }
             (kind, "config") if kind.is_config() => Ok(self.property(resource, attribute)?),
-            (Kind::Deployment { .. }, _) if !matches!(attribute, "" | "show") && shown > 1 => {
+            (Kind::Deployment { .. }, _) if is_output => {
                 self.output(resource, attribute, keys.first(), place)?
             }
             (Kind::NestedTemplate, _) => Err("it comes from a nested template"),
             _ => Err(ONLY_A_CLOUD),
         };
-        match value {
-            Ok(value) => Ok(select(&value, keys).cloned().unwrap_or_default()),
-            Err(why) => Err(self.ask_for(name_of(shown), why, place)),
+        let why = match value {
+            Ok(value) => return Ok(select(&value, keys).cloned().unwrap_or_default()),
+            Err(why) => why,
+        };
+        for length in (1..=path.len()).rev() {
+            let Some(whole) = self.read_supplied(&name_of(length), place)? else { continue };
+            let mut value = select(&whole, &path[length..]).cloned().unwrap_or_default();
+            // In a group's map of outputs, this server's part is what it really gave.
+            let member = self.runs.get(resource.name).and_then(|run| run.server.member.clone());
+            if let (Value::Object(all), Some(member), []) = (&mut value, member, keys)
+                && is_output
+                && let Ok(Value::Object(own)) =
+                    self.output(resource, attribute, Some(&member.into()), place)?
+            {
+                all.extend(own);
+            }
+            return Ok(value);
         }
+        Err(self.ask_for(name_of(shown), why, place))
     }
 
     /// An output of a deployment, or why the user has to supply it. A group's is a map by server,

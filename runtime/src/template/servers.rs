@@ -29,11 +29,10 @@ impl<'a> Evaluator<'a> {
         for resource in self.stack.resources() {
             if self.optional(|this| this.is_enabled(resource)) == Some(false) {
                 idle += usize::from(resource.kind.is_deployment());
-            } else if resource.kind == Kind::NestedTemplate {
-                let note = "is a nested template, and any deployments in it are left out";
-                self.notes.insert(format!("`{}` {note}", resource.name));
             } else if !resource.kind.is_deployment() {
-                continue;
+                idle += usize::from(resource.kind == Kind::External { is_deployment: true });
+                let note = self.stack.left_out(resource)?;
+                self.notes.extend(note.map(|note| format!("`{}` {note}", resource.name)));
             } else if self.optional(|this| this.runs_on_create(resource)) == Some(false) {
                 idle += 1;
                 let note = "is left out, because its actions do not include CREATE";
@@ -48,11 +47,12 @@ impl<'a> Evaluator<'a> {
         ensure!(
             !found.is_empty() || idle > 0,
             "this is a Heat template with no SoftwareDeployment or StructuredDeployment of its own. \
-             A server's `user_data` is for cloud-init, and a nested template must be given by itself"
+             A server's `user_data` is for cloud-init, a nested template must be given by itself, \
+             and the members of a ResourceGroup are not read"
         );
 
         if found.is_empty() {
-            let note = "nothing runs: conditions, actions or an empty `servers` leave out every deployment";
+            let note = "nothing runs: every deployment is left out, as by a condition or an empty `servers`";
             self.notes.insert(note.into());
         }
 
@@ -90,9 +90,8 @@ impl<'a> Evaluator<'a> {
                     servers.push(Server { member: Some(key.clone()), ..self.server(one, &place)? });
                 }
             }
-        } else if let Some(Value::Object(ids)) =
-            self.optional(|this| this.value(expression, &place))
-        {
+        } else if let Some(ids) = self.if_given(|this| this.value(expression, &place))? {
+            let Value::Object(ids) = ids else { bail!("{place} must be a map of names to ids") };
             servers.extend(ids.into_iter().map(|(key, id)| Server {
                 name: key.clone(),
                 id: Some(json::text(&id)),
@@ -108,7 +107,10 @@ impl<'a> Evaluator<'a> {
     }
 
     fn server(&mut self, expression: &'a Value, place: Place<'_>) -> Result<Server> {
-        let id = self.optional(|this| this.value(expression, place));
+        let id = self.if_given(|this| this.value(expression, place))?;
+        if let Some(Value::Array(_) | Value::Object(_)) = id {
+            bail!("{place} must be the id of one server; check the spelling of any function");
+        }
         let id = id.as_ref().and_then(Value::as_str).filter(|id| !id.is_empty()).map(String::from);
         let name = match self.stack.call(expression) {
             Some(("get_resource", name)) => self.referenced(name, place)?.name.into(),

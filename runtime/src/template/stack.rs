@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use url::Url;
 
@@ -61,6 +61,8 @@ fn first_version(function: &str) -> Option<&'static str> {
 pub struct Stack {
     pub document: Value,
     pub environment: Environment,
+    /// By the name of the resource.
+    kinds: HashMap<String, Kind>,
     path: PathBuf,
     /// As a date.
     version: String,
@@ -88,12 +90,16 @@ pub enum Kind {
     /// `OS::Heat::None`, whose attributes are all null.
     Nothing,
     NestedTemplate,
+    /// It has an `external_id`, so Heat makes nothing of its properties.
+    External {
+        is_deployment: bool,
+    },
     /// Anything that only a cloud can make.
     Other,
 }
 
 impl Kind {
-    fn of(name: &str) -> Self {
+    pub fn of(name: &str) -> Self {
         let deployment =
             |is_group| Self::Deployment { is_structured: name.contains("Structured"), is_group };
         match name.strip_prefix("OS::Heat::").unwrap_or_default() {
@@ -136,32 +142,25 @@ impl Stack {
             let members = &document[section];
             ensure!(members.is_null() || members.is_object(), "`{section}` must be a map");
         }
-        let (version, path) = (version.into(), path.into());
-        let stack = Self { document, environment, path, version, included: RefCell::default() };
-        ensure!(
-            stack.resources().count() <= limits::RESOURCES,
-            "it has over {} resources, which is the limit; split it",
-            limits::RESOURCES
-        );
-        // Without a type there is no telling whether it is a deployment.
-        if let Some(one) = stack.resources().find(|one| !one.definition["type"].is_string()) {
-            bail!("the resource `{}` has no `type`; check its indentation", one.name);
-        }
-        for (name, given) in stack.environment.parameters() {
+        let mut kinds = HashMap::new();
+        for (name, definition) in document["resources"].as_object().into_iter().flatten() {
             ensure!(
-                stack.can_be_given(name),
-                "it has no parameter `{name}`, which {} sets; check the spelling",
-                given.source
+                kinds.len() < limits::RESOURCES,
+                "it has over {} resources, which is the limit; split it",
+                limits::RESOURCES
             );
+            let written = definition["type"].as_str().unwrap_or_default();
+            let mut kind = Kind::of(&environment.registry.type_of(name, written)?);
+            // An `if` may choose no id at all.
+            if definition.get("external_id").is_some_and(|id| !id.is_null() && id["if"].is_null()) {
+                kind = Kind::External { is_deployment: kind.is_deployment() };
+            }
+            kinds.insert(name.clone(), kind);
         }
+        let (version, path, included) = (version.into(), path.into(), RefCell::default());
+        let stack = Self { document, environment, kinds, path, version, included };
+        stack.check()?;
         Ok(stack)
-    }
-
-    fn can_be_given(&self, name: &str) -> bool {
-        let mut owners = name.match_indices('.').map(|(end, _)| &name[..end]);
-        self.document["parameters"].get(name).is_some()
-            || PSEUDO_PARAMETERS.contains(&name)
-            || owners.any(|owner| owner == "conditions" || self.resource(owner).is_some())
     }
 
     /// `NAME/ID`, as in the input `deploy_stack_id`.
@@ -187,8 +186,7 @@ impl Stack {
 
     pub fn resource(&self, name: &str) -> Option<Resource<'_>> {
         let (name, definition) = self.document["resources"].as_object()?.get_key_value(name)?;
-        let kind = self.environment.type_of(definition["type"].as_str().unwrap_or_default());
-        Some(Resource { name, kind: Kind::of(kind), definition })
+        Some(Resource { name, kind: self.kinds[name], definition })
     }
 
     /// The name and the arguments, if `expression` calls a function.

@@ -1,13 +1,14 @@
 //! Reads a file as Heat does: as JSON, or else as YAML 1.1, in which `yes` is true, `1:30` is 90,
 //! `1e3` is text, and the last of two equal keys counts. Lists of deployments are YAML 1.2.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex_lite::Regex;
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
 use super::limits::{self, Budget};
 use crate::model::json;
@@ -39,7 +40,7 @@ impl<'a> Reader<'a> {
         let (event, span) =
             self.parser.next().context("the file ends early")?.map_err(|error| {
                 self.line = error.marker().line();
-                anyhow!("not valid YAML: {}", error.info())
+                anyhow!("not valid YAML: {}{}", error.info(), advice(error.kind()))
             })?;
         self.line = span.start.line();
         Ok(event)
@@ -67,10 +68,7 @@ impl<'a> Reader<'a> {
         let too_deep = || anyhow!("it is nested over the limit of {} levels", limits::DEPTH);
         ensure!(depth <= limits::DEPTH, too_deep());
         self.budget.spend(limits::VALUE_SIZE)?;
-        ensure!(
-            event.tag().is_none_or(Tag::is_yaml_core_schema),
-            "Heat knows no such tag; put text that starts with `!` in quotes"
-        );
+        event.tag().map_or(Ok(()), check_tag)?;
         let (value, anchor) = match event {
             Event::Alias { anchor_id, .. } => {
                 let value =
@@ -80,7 +78,9 @@ impl<'a> Reader<'a> {
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_text = match tag {
-                    Some(tag) => tag.is_yaml_core_schema_tag("str"),
+                    Some(tag) => {
+                        matches!(standard_name(&tag).as_deref(), Some("str" | "timestamp"))
+                    }
                     None => !matches!(style, ScalarStyle::Plain { .. }),
                 };
                 let typed = if is_text { None } else { typed(&value) };
@@ -135,6 +135,38 @@ impl<'a> Reader<'a> {
                 merged.extend(map);
             }
         }
+    }
+}
+
+/// How to write what Heat's parser lets pass and ours does not.
+fn advice(error: &ErrorKind) -> &'static str {
+    match error {
+        ErrorKind::CommentNotSeparated | ErrorKind::InvalidBlockScalarHeader => {
+            "; put a space before the `#` of a comment"
+        }
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator => "; put the `-` in quotes",
+        ErrorKind::UnknownAnchor => {
+            "; put a space between an alias and a `:`, and text that starts with `*` in quotes"
+        }
+        _ => "",
+    }
+}
+
+/// What follows the `!!`.
+fn standard_name(tag: &Tag) -> Option<Cow<'_, str>> {
+    tag.suffix_in_namespace("tag:yaml.org,2002:")
+}
+
+fn check_tag(tag: &Tag) -> Result<()> {
+    match standard_name(tag).as_deref() {
+        Some(name @ ("binary" | "set" | "omap" | "pairs")) => {
+            bail!(
+                "a deployment is JSON, which has no `!!{name}`; write plain text, a list or a map"
+            )
+        }
+        Some("timestamp") => Ok(()),
+        _ if tag.is_yaml_core_schema() || tag.parts() == ("", "!") => Ok(()),
+        _ => bail!("Heat knows no such tag; put text that starts with `!` in quotes"),
     }
 }
 
@@ -214,6 +246,25 @@ mod tests {
             "0o17"
         ]);
         assert_eq!(parse(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn what_only_heats_parser_takes_is_read_or_comes_with_advice_that_works() {
+        let tagged = parse("[! a, ! 12, ! [a], !!timestamp 2001-01-01]").unwrap();
+        assert_eq!(tagged, json!(["a", 12, ["a"], "2001-01-01"]));
+        for (text, advice, mended) in [
+            ("x: [-, a]", "put the `-` in quotes", "x: ['-', a]"),
+            ("x: [a, -]", "put the `-` in quotes", "x: [a, '-']"),
+            ("x: \"a\"#c", "put a space before the `#`", "x: \"a\" #c"),
+            ("x: [a]#c", "put a space before the `#`", "x: [a] #c"),
+            ("x: |#c\n  a", "put a space before the `#`", "x: | #c\n  a"),
+            ("x: &a 1\ny: {*a: 2}", "a space between an alias and", "x: &a 1\ny: {*a : 2}"),
+            ("x: !!binary aGk=", "no `!!binary`; write plain text", "x: hi"),
+        ] {
+            let error = format!("{:#}", parse(text).unwrap_err());
+            assert!(error.contains(advice), "{text}: {error}");
+            parse(mended).unwrap();
+        }
     }
 
     #[test]

@@ -7,7 +7,24 @@ fn a_mistake_is_named_before_anything_runs() {
     let node = Node::with_policy(HOST_SCRIPTS);
     let secret = "  secret: {type: string, hidden: true, default: hunter2}";
     let bad = |text: &str| echo("bad", text);
+    let server = |text: &str| bad("x").replace("{get_resource: server}", text);
+    let servers =
+        |text| server(text).replace("Deployment", "DeploymentGroup").replace("server:", "servers:");
     for (resource, cause) in [
+        (bad("x") + &line(4, "conditon: never"), "resources.bad: `conditon` is not one of"),
+        (line(2, "port: {type: X, depend_on: good}"), "resources.port: `depend_on` is not one of"),
+        (line(0, "output: {}"), "`output` is not one of"),
+        (bad("x") + &line(4, "external_id: {if: [true, a]}"), "takes no `if` here"),
+        (bad("x").replace("Deployment", "Deployement"), "Deployement\" is no deployment"),
+        (server("{get_param: nope}"), "bad.properties.server: `parameters` has no `nope`"),
+        (server("{get_parm: image}"), "must be the id of one server"),
+        (servers("{get_param: nope}"), "bad.properties.servers: `parameters` has no `nope`"),
+        (servers("{get_param: secret}"), "bad.properties.servers must be a map"),
+        (bad("x") + &line(6, "signal_transport: {get_param: nope}"), "has no `nope`"),
+        (
+            bad("x") + &line(4, "depends_on: port") + &line(2, "port: {type: X, condition: nope}"),
+            "port.condition: `conditions` has no `nope`",
+        ),
         (bad("{get_param: nope}"), "bad.properties.input_values.text: `parameters` has no `nope`"),
         (bad("{get_param: {get_param: secret}}"), "`parameters` has no"),
         (bad("{get_resource: nope}"), "`resources` has no `nope`"),
@@ -45,14 +62,27 @@ fn a_bad_parameter_is_named_with_its_source_but_not_its_value() {
         ("type: string, constraints: [{length: {min: 8}}]", "p=hunter2", "length"),
         ("type: string, constraints: [{allowed_pattern: '[a-z]+'}]", "p=hunter2", "pattern"),
         ("type: string, hidden: true, constraints: [{allowed_values: [hunter2]}]", "p=", "allowed"),
+        ("type: string, hiden: true", "p=hunter2", "parameters.p: `hiden` is not one of"),
+        ("type: string, constraints: [{lenght: {min: 8}}]", "p=", "`lenght` is not one of"),
+        ("type: string, constraints: [{length: {least: 8}}]", "p=", "`least` is not one of"),
+        ("type: string", "one.properties.input_values.text=hunter2", "nothing reads `one.prop"),
         ("type: string", "q=hunter2", "no parameter `q`, which --parameter sets"),
         ("type: string", "hunter2", "--parameter takes NAME=VALUE"),
     ] {
-        let text = template(&format!("  p: {{{declaration}}}"), &[echo("one", "{get_param: p}")]);
+        let text = template(&format!("  p: {{{declaration}}}"), &[echo("one", "x")]);
         assert_contains(refusal(apply(&node, text, &["--parameter", given])), cause);
     }
     let (text, file) = (template("", &[echo("one", "x")]), node.write("env.yaml", "p: hunter2"));
     assert_contains(refusal(apply(&node, text, &["-e", &file])), "env.yaml: `p` is not a map");
+}
+
+#[test]
+fn a_version_that_is_missing_or_too_old_is_named() {
+    let (node, text) = (Node::new(), template("", &[echo("one", "x"), line(4, "condition: no")]));
+    let error = refusal(apply(&node, text.split_once('\n').unwrap().1, &[]));
+    assert_contains(error, "a template also needs a `heat_template_version`");
+    let error = refusal(apply(&node, text.replace("2021-04-16", "2015-10-15"), &[]));
+    assert_contains(error, "one.condition needs a `heat_template_version` of 2016-10-14");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod faults;
 mod running;
+mod types;
 mod values;
 
 use crate::support::*;

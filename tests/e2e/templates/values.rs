@@ -61,6 +61,32 @@ fn a_whole_attribute_or_config_can_be_supplied() {
 }
 
 #[test]
+fn a_supplied_value_never_replaces_a_real_output() {
+    let group = echo("all", "real")
+        .replace("Deployment", "DeploymentGroup")
+        .replace("server: {get_resource: server}", "servers: {w: {get_resource: server}, d: db}");
+    let users =
+        echo("two", "{get_attr: [one, result]}") + &echo("map", "{get_attr: [all, result]}");
+    let text = template("", &[echo("one", "real"), group, users]);
+    let node = Node::with_policy(HOST_SCRIPTS);
+    node.write("env.yaml", "parameter_defaults: {one.result: old, all.result: {w: old, d: far}}");
+    let flags = ["--server", "server", "-e", "env.yaml"];
+    let ran = apply(&node, &text, &flags);
+    assert_eq!(results(&ran)[2..], ["two=real", "map={'w': 'real', 'd': 'far'}"]);
+    let ran = apply(&node, &text, &[&flags[..], &["--parameter", "one.result=x"]].concat());
+    assert_contains(refusal(ran), "nothing reads `one.result`, which --parameter sets");
+}
+
+#[test]
+fn a_value_can_be_supplied_for_a_path_that_an_output_decides() {
+    let two = echo("two", "{get_attr: [server, networks, {get_attr: [one, result]}]}");
+    let text = template("", &[echo("one", "private"), two]);
+    let flags = ["--parameter", "server.networks.private=a"];
+    let ran = apply(&Node::with_policy(HOST_SCRIPTS), text, &flags);
+    assert_eq!(results(&ran), ["one=private", "two=a"]);
+}
+
+#[test]
 fn a_file_is_found_beside_the_template_and_read_before_anything_runs() {
     let node = Node::with_policy(HOST_SCRIPTS);
     let file = node.write("files/a b.txt", "as checked");
