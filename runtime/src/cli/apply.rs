@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::apply_template::Applying;
+use super::apply_template::{Applying, withdraw_holds};
 use super::console::Console;
 pub use super::console::Format;
-use super::input::{self, Input, Step};
+use super::input::{self, Input, Step, Steps};
 use crate::agent::status;
 use crate::delivery::Verdict;
 use crate::deploy::{Again, Flow, Observer, Pass, Report, Setup, Status};
 use crate::model::{Entry, Raw};
 use crate::paths::Paths;
+use crate::template::resource_part;
 use crate::{log, refresh};
 
 /// How long a person is kept waiting while Heat does not take a result.
@@ -44,7 +45,8 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let again = if args.force { Again::Yes } else { Again::No };
     let mut console = Console::new(Format::json_if(args.json));
     let (mut steps, mut flow) = (input.steps(), Flow::Finished);
-    let mut template = input.is_template().then(|| Applying::new(&setup));
+    let mut template = input.template().map(|_| Applying::new(&setup, again));
+    let mut wanted = HashSet::new();
     while let Some(step) = steps.next_step() {
         let list = match step {
             Step::Run(list) => list,
@@ -53,7 +55,8 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
                 continue;
             }
         };
-        if flow != Flow::Finished {
+        wanted.extend(list.iter().map(|entry| entry.id.clone()));
+        if flow == Flow::Suspended {
             list.iter().for_each(|one| not_reached(one, &mut console));
             continue;
         }
@@ -61,21 +64,26 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         // Without this the deployments still run, but those that are queued cannot be seen.
         let _announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
         let reported = console.reports.len();
-        flow = pass.prepare_reruns(&list, again, &mut console)?;
-        flow = match &mut template {
-            _ if flow == Flow::Held => {
+        let ended = match &mut template {
+            Some(template) => template.deploy(&mut pass, &list, &mut steps, &mut console)?,
+            None if pass.prepare_reruns(&list, again, &mut console)? == Flow::Held => {
                 let told =
                     HashSet::<_>::from_iter(console.reports[reported..].iter().map(|one| &one.id));
                 let others = Vec::from_iter(list.iter().filter(|one| !told.contains(&one.id)));
                 others.into_iter().for_each(|one| not_reached(one, &mut console));
-                flow
+                Flow::Held
             }
-            Some(template) => template.deploy(&mut pass, &list, &mut steps, &mut console)?,
             None => deploy(&setup, &mut pass, &input.metadata, &list, &mut console),
         };
+        if ended != Flow::Finished {
+            flow = ended;
+        }
         // Merged configs are answered last, but belong where the file has them.
         let places: HashMap<_, _> = list.iter().map(|one| &one.id).zip(0_usize..).collect();
         console.reports[reported..].sort_by_key(|report| places.get(&report.id).copied());
+    }
+    if let Some(template) = input.template() {
+        withdraw_holds(&setup.journal, &template.stack_id(), &wanted)?;
     }
     finish(&setup, pass, flow, &console)
 }
@@ -84,9 +92,13 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
 pub fn run_now(setup: &Setup, entry: Entry, again: Again) -> Result<ExitCode> {
     let (mut pass, list) = (Pass::begin(setup)?, [entry]);
     let mut console = Console::new(Format::Text);
-    let flow = match pass.prepare_reruns(&list, again, &mut console)? {
-        Flow::Finished => deploy(setup, &mut pass, &Raw::default(), &list, &mut console),
-        held => held,
+    let flow = if resource_part(&list[0].id).is_some() {
+        Applying::new(setup, again).deploy(&mut pass, &list, &mut Steps::default(), &mut console)?
+    } else {
+        match pass.prepare_reruns(&list, again, &mut console)? {
+            Flow::Finished => deploy(setup, &mut pass, &Raw::default(), &list, &mut console),
+            held => held,
+        }
     };
     finish(setup, pass, flow, &console)
 }

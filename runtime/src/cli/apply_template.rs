@@ -1,13 +1,13 @@
 //! What `apply` does for a template beyond what it does for a list: the part that Heat would play.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 
 use super::console::Console;
 use super::input::Steps;
-use crate::deploy::{Flow, Observer, Pass, Report, Setup, Status};
-use crate::journal::Journal;
+use crate::deploy::{Again, Flow, Observer, Pass, Report, Setup, Status};
+use crate::journal::{Journal, State};
 use crate::model::{Deployment, DeploymentId, Entry, Kind, Outcome, Raw};
 use crate::refresh;
 use crate::run::Stream;
@@ -15,6 +15,7 @@ use crate::template::resource_part;
 
 pub struct Applying<'a> {
     setup: &'a Setup,
+    again: Again,
     /// The ids that earlier runs have left in the journal, by resource.
     versions: HashMap<String, Vec<DeploymentId>>,
     /// The merged configs so far. Heat goes on listing those of earlier steps.
@@ -22,14 +23,14 @@ pub struct Applying<'a> {
 }
 
 impl<'a> Applying<'a> {
-    pub fn new(setup: &'a Setup) -> Self {
+    pub fn new(setup: &'a Setup, again: Again) -> Self {
         let mut versions: HashMap<String, Vec<DeploymentId>> = HashMap::new();
-        for id in setup.journal.recorded().into_iter().chain(setup.journal.holds()) {
+        for id in setup.journal.recorded() {
             if let Some(resource) = resource_part(&id) {
                 versions.entry(resource.into()).or_default().push(id.clone());
             }
         }
-        Self { setup, versions, merged: Vec::new() }
+        Self { setup, again, versions, merged: Vec::new() }
     }
 
     /// Runs one step, and records in `steps` how each of its deployments ended.
@@ -40,8 +41,25 @@ impl<'a> Applying<'a> {
         steps: &mut Steps<'_>,
         console: &mut Console,
     ) -> Result<Flow> {
-        list.iter().try_for_each(|entry| self.make_way_for(entry, pass))?;
-        let mut follower = Follower { journal: &self.setup.journal, steps, console };
+        let journal = &self.setup.journal;
+        let mut follower = Follower {
+            journal,
+            versions: &mut self.versions,
+            steps,
+            console,
+            unfinished: HashSet::new(),
+            error: None,
+        };
+        let (to_repeat, others): (Vec<_>, Vec<_>) = list
+            .iter()
+            .cloned()
+            .partition(|one| self.again == Again::Yes || has_failed(journal, one));
+        let reruns = pass.prepare_reruns(&to_repeat, Again::Yes, &mut follower)?;
+        pass.prepare_reruns(&others, Again::No, &mut follower)?;
+        let list = Vec::from_iter(
+            list.iter().filter(|one| !follower.unfinished.contains(&one.id)).cloned(),
+        );
+
         let to_merge = Vec::from_iter(list.iter().filter(|entry| entry.kind == Kind::Merged));
         if !to_merge.is_empty() {
             self.merged.extend(to_merge.iter().copied().cloned());
@@ -58,27 +76,35 @@ impl<'a> Applying<'a> {
                 });
             }
         }
-        Ok(pass.deploy(list, &mut follower))
+        let flow = pass.deploy_independent(&list, &mut follower);
+        follower.error.map_or(Ok(if flow == Flow::Finished { reruns } else { flow }), Err)
     }
+}
 
-    /// Forgets a deployment that failed, so that it is tried again. Its resource's other versions
-    /// are forgotten too, or going back to one of them would be skipped as already deployed.
-    fn make_way_for(&self, entry: &Entry, pass: &Pass<'_>) -> Result<()> {
-        let journal = &self.setup.journal;
-        let versions = resource_part(&entry.id).and_then(|resource| self.versions.get(resource));
-        let has_failed = |result: Outcome| result.failure_reason(&entry.open()).is_some();
-        for id in versions.into_iter().flatten() {
-            if *id != entry.id {
-                pass.forget(id)?;
-                // What the template no longer asks for must not wait for approval.
-                let removed = journal.claim(id).remove_hold();
-                removed.with_context(|| format!("failed to remove the hold on {id}"))?;
-            } else if stored_result(journal, id).is_some_and(has_failed) {
-                pass.forget(id)?;
-            }
+/// Removes the holds on those of a stack's deployments that Heat would no longer list: what has
+/// changed, what has left the template, and what waits for another deployment.
+pub fn withdraw_holds(
+    journal: &Journal,
+    stack: &str,
+    wanted: &HashSet<DeploymentId>,
+) -> Result<()> {
+    for id in journal.holds() {
+        let Some(hold) = resource_part(&id).and_then(|_| journal.hold(&id)) else { continue };
+        // An approval lasts for a whole run, which may go on after a reboot.
+        let is_under_way = hold.approved && matches!(journal.state(&id), State::Rebooting(_));
+        if hold.deployment(&id).input("deploy_stack_id") == Some(stack)
+            && !wanted.contains(&id)
+            && !is_under_way
+        {
+            let removed = journal.claim(&id).remove_hold();
+            removed.with_context(|| format!("failed to remove the hold on {id}"))?;
         }
-        Ok(())
     }
+    Ok(())
+}
+
+fn has_failed(journal: &Journal, entry: &Entry) -> bool {
+    stored_result(journal, &entry.id).is_some_and(|one| one.failure_reason(&entry.open()).is_some())
 }
 
 fn stored_result(journal: &Journal, id: &DeploymentId) -> Option<Outcome> {
@@ -88,12 +114,29 @@ fn stored_result(journal: &Journal, id: &DeploymentId) -> Option<Outcome> {
 /// Shows each report, and tells the template how the deployment ended.
 struct Follower<'a, 'b> {
     journal: &'a Journal,
+    versions: &'a mut HashMap<String, Vec<DeploymentId>>,
     steps: &'a mut Steps<'b>,
     console: &'a mut Console,
+    unfinished: HashSet<DeploymentId>,
+    /// An observer cannot return one.
+    error: Option<anyhow::Error>,
+}
+
+impl Follower<'_, '_> {
+    /// Otherwise going back to one of them would be skipped as already deployed.
+    fn forget_other_versions(&mut self, id: &DeploymentId) {
+        let versions = resource_part(id).and_then(|resource| self.versions.remove(resource));
+        for other in versions.iter().flatten().filter(|other| *other != id) {
+            if let Err(error) = self.journal.claim(other).forget() {
+                self.error = Some(error);
+            }
+        }
+    }
 }
 
 impl Observer for Follower<'_, '_> {
     fn started(&mut self, deployment: &Deployment) {
+        self.forget_other_versions(&deployment.id);
         self.console.started(deployment);
     }
 
@@ -106,7 +149,10 @@ impl Observer for Follower<'_, '_> {
     }
 
     fn finished(&mut self, report: Report) {
-        if report.status == Status::Skipped {
+        if report.is_unfinished {
+            self.unfinished.insert(report.id.clone());
+        } else if report.status == Status::Skipped {
+            self.forget_other_versions(&report.id);
             // One that was deployed before gives the outputs that it gave then.
             let signal = stored_result(self.journal, &report.id);
             self.steps.record(&Report { signal, ..report.clone() });

@@ -56,7 +56,8 @@ fn find_among_unfinished(paths: &Paths, word: &str) -> Result<Deployment> {
     }
     let journal = Journal::new(paths);
     let all = status::deployments(paths, Extent::All);
-    let unfinished = all.iter().filter(|one| !journal.state(&one.id).has_ended());
+    let is_unfinished = |id| !journal.state(id).has_ended() || journal.held_rerun(id).is_some();
+    let unfinished = all.iter().filter(|one| is_unfinished(&one.id));
     let mut named = Vec::from_iter(unfinished.map(Entry::open).filter(|one| one.name() == word));
     let describe = |one: &Deployment| {
         let has_begun = journal.state(&one.id) != State::New;

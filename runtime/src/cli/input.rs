@@ -67,8 +67,8 @@ impl Input {
         Ok(Self { metadata: contents.metadata, ..Self::from(Entry::list(&contents.list)) })
     }
 
-    pub fn is_template(&self) -> bool {
-        self.template.is_some()
+    pub fn template(&self) -> Option<&Template> {
+        self.template.as_ref()
     }
 
     /// Starts at the first step, and knows nothing of an earlier time through.
@@ -94,6 +94,7 @@ pub enum Step {
 
 /// One time through an [`Input`]. Each deployment of a step is [recorded](Self::record) before the
 /// next step is asked for.
+#[derive(Default)]
 pub struct Steps<'a> {
     due: VecDeque<Step>,
     progress: Option<Progress<'a>>,

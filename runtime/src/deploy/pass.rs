@@ -27,6 +27,13 @@ pub enum Again {
     No,
 }
 
+/// What becomes of the deployments that are listed after a held one.
+#[derive(Clone, Copy, PartialEq)]
+enum AfterHold {
+    Wait,
+    Run,
+}
+
 pub struct Pass<'a> {
     setup: &'a Setup,
     pub runner: Runner<'a>,
@@ -46,6 +53,20 @@ impl<'a> Pass<'a> {
 
     /// Runs what is new, in order. Merged configs are left to [`answer_merged`](Self::answer_merged).
     pub fn deploy(&mut self, list: &[Entry], observer: &mut dyn Observer) -> Flow {
+        self.run_list(list, AfterHold::Wait, observer)
+    }
+
+    /// The same for deployments that do not need each other, so a held one keeps no other waiting.
+    pub fn deploy_independent(&mut self, list: &[Entry], observer: &mut dyn Observer) -> Flow {
+        self.run_list(list, AfterHold::Run, observer)
+    }
+
+    fn run_list(
+        &mut self,
+        list: &[Entry],
+        after_hold: AfterHold,
+        observer: &mut dyn Observer,
+    ) -> Flow {
         let journal = &self.setup.journal;
         let mut flow = Flow::Finished;
         if journal.awaits_reboot(SystemTime::now()) {
@@ -76,6 +97,10 @@ impl<'a> Pass<'a> {
                 was_queued.then(|| self.answered_meanwhile(&deployment)).flatten()
             {
                 observer.finished(cancelled);
+            } else if flow == Flow::Held && after_hold == AfterHold::Run {
+                if self.advance(&deployment, Occasion::Turn, None, observer) == Flow::Suspended {
+                    flow = Flow::Suspended;
+                }
             } else if flow == Flow::Held && !was_queued {
                 // What has run already must not wait for a person before Heat is told.
                 self.advance(&deployment, Occasion::BehindHold, None, observer);

@@ -1,6 +1,7 @@
 //! `apply` with a HOT template. `tests/live/templates.rs` compares our reading with Heat's.
 
 mod faults;
+mod holding;
 mod running;
 mod types;
 mod values;

@@ -69,23 +69,6 @@ fn only_what_has_changed_runs_again_even_if_it_changes_back() {
 }
 
 #[test]
-fn each_step_waits_for_approval_unless_the_template_has_replaced_it() {
-    let node = Node::with_policy(&format!("{HOST_SCRIPTS}approval = true"));
-    let text = |word| template("", &[echo("one", word), echo("two", "{get_attr: [one, result]}")]);
-    let id_of = |ran: &Ran, index: usize| ran.applied()[index].0.id();
-    let replaced = id_of(&apply(&node, text("old"), &[]), 0);
-    let held = apply(&node, text("new"), &[]);
-    assert_eq!((results(&held).join(", ").as_str(), held.code), ("one skipped, two skipped", 1));
-    assert_ne!(node.run(&["approve", &replaced]).code, 0);
-
-    node.run(&["approve", &id_of(&held, 0)]).ok();
-    let held = apply(&node, text("new"), &[]);
-    assert_eq!(results(&held), ["one=new", "two skipped"]);
-    node.run(&["approve", &id_of(&held, 1)]).ok();
-    assert_eq!(results(&apply(&node, text("new"), &[])), ["one skipped", "two=new"]);
-}
-
-#[test]
 fn nothing_is_signalled_whatever_inputs_the_template_sets() {
     let (node, heat) = (Node::with_policy(HOST_SCRIPTS), Listener::new());
     let inputs = format!("x, deploy_signal_id: '{}/signal'", heat.url);
