@@ -14,7 +14,7 @@ use crate::model::{Deployment, Entry, json};
 use crate::paths::Paths;
 use crate::plan::{Audience, Planner, Prediction, Workspace, suggest};
 use crate::policy::{Policy, Purpose};
-use crate::run::{Stream, stop};
+use crate::run::{ServiceCall, Stream, stop};
 use crate::text::inert;
 use crate::{log, say};
 
@@ -60,7 +60,11 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         return Ok(u8::from(suggestion.has_failure).into());
     }
 
-    let mut terminal = Terminal { console: Console::new(Format::Text), ungranted: HashSet::new() };
+    let mut terminal = Terminal {
+        console: Console::new(Format::Text),
+        ungranted: HashSet::new(),
+        has_started_units: false,
+    };
     let audience: &mut dyn Audience = if args.json { &mut Silent } else { &mut terminal };
     let predictions = plan_all(&input, &workspace, policy, Purpose::Predict, audience)?;
     let [complete, failed, skipped] = [Status::Complete, Status::Failed, Status::Skipped]
@@ -135,6 +139,7 @@ struct Terminal {
     console: Console,
     /// The groups of which it has said that they have no grant.
     ungranted: HashSet<String>,
+    has_started_units: bool,
 }
 
 impl Observer for Terminal {
@@ -179,6 +184,10 @@ impl Audience for Terminal {
             say!("network {}{how}", inert(destination));
         }
         prediction.unseen.iter().for_each(|attempt| say!("unseen {}", inert(attempt)));
+        self.has_started_units |= prediction.services.iter().any(ServiceCall::runs_unit);
+        if self.has_started_units && prediction.report.status == Status::Failed {
+            say!("  no unit really starts in a plan, so it may fail only because it needs one");
+        }
         say!("");
     }
 }

@@ -27,6 +27,14 @@ systemctl reload app.service
 }
 
 #[test]
+fn a_failure_after_a_unit_was_started_says_that_it_was_not() {
+    for (lines, is_said) in [("systemctl start app; false", true), ("false", false)] {
+        let text = run_plan(&Node::new(), "", step(lines), &[]).stdout;
+        assert_eq!(text.contains("no unit really starts in a plan"), is_said, "{text}");
+    }
+}
+
+#[test]
 fn names_and_contents_stay_inert_in_every_form_of_output() {
     let lines = r#"evil=$(printf 'a\033[2J\nexec = "host"\r\302\233\377'); mkdir dir
                    printf 'b\033[2J\r\n' > "dir/$evil"; ln -s "$evil" "dir/link"; echo "$evil"
