@@ -11,6 +11,7 @@ mod doctor;
 mod layers;
 mod operator;
 mod parsers;
+mod patterns;
 mod policy;
 mod recorded;
 mod sandbox;

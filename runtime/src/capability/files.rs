@@ -84,6 +84,11 @@ pub fn hidden_places(paths: &Paths) -> Vec<PathBuf> {
     places
 }
 
+/// Each name in the paths that make a grant amount to root.
+pub fn telling_names() -> impl Iterator<Item = &'static str> {
+    OBEYED.iter().chain(CREDENTIALS).flat_map(|path| path.split('/'))
+}
+
 impl Files {
     pub fn writes_whole_system(&self) -> bool {
         let is_written = |dir: &&str| self.write.iter().any(|one| Path::new(dir).starts_with(one));

@@ -85,7 +85,7 @@ pub fn list_line(key: &str, items: &[impl ToString], extra: &str) -> String {
     toml_line(key, others.chain([extra.to_owned()]))
 }
 
-fn toml_line(key: &str, items: impl IntoIterator<Item = impl ToString>) -> String {
+pub fn toml_line(key: &str, items: impl IntoIterator<Item = impl ToString>) -> String {
     // JSON's strings are valid in TOML, and they stay on one line.
     let quoted = items.into_iter().map(|item| serde_json::Value::from(item.to_string()));
     format!("{key} = [{}]", listed(quoted, ""))

@@ -68,7 +68,7 @@ pub(super) fn check_pin(found: Digest, pinned: Digest) -> Result<()> {
 }
 
 fn too_large(grant: &Grant) -> String {
-    grant.limits.breach(Limit::ComponentSize, &grant.group)
+    grant.breach(Limit::ComponentSize)
 }
 
 impl<'a> Fetcher<'a> {

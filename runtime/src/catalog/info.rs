@@ -4,14 +4,20 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Catalog;
-use crate::model::{Digest, Group, Manifest};
-use crate::policy::{self, Accept, Grant, Provider, SandboxSpec};
+use crate::model::{Digest, Manifest};
+use crate::policy::{self, Accept, Grant, Provider, SandboxSpec, TableName};
 use crate::sandbox::observe_machine;
+
+/// What is shown as the hook of a pattern whose groups do not share one.
+pub const EACH_ITS_OWN: &str = "each group's own";
 
 /// One item of `hook list --json` and `policy explain --json`.
 #[derive(Serialize)]
 pub struct HookInfo {
-    pub group: Group,
+    /// A group, or a pattern. The rest is then about one example of its groups.
+    pub group: String,
+    /// The pattern of the table that serves it.
+    pub pattern: Option<String>,
     pub source: Option<String>,
     /// Whether policy has a table for it, or it is a native hook and needs none.
     pub enabled: bool,
@@ -30,9 +36,12 @@ pub struct HookInfo {
 }
 
 impl Catalog<'_> {
-    pub fn info(&mut self, group: Group) -> HookInfo {
-        let table = self.policy.table(&group).ok().flatten();
+    pub fn info(&mut self, name: &TableName) -> HookInfo {
+        let table = self.policy.table_for(name).ok().flatten();
+        let table = table.as_ref();
         let mut info = HookInfo {
+            group: name.to_string(),
+            pattern: table.and_then(|rules| rules.pattern.clone()),
             source: None,
             enabled: table.is_some(),
             digest: table.and_then(|rules| rules.sha256),
@@ -43,31 +52,35 @@ impl Catalog<'_> {
             root: false,
             root_because: None,
             error: None,
-            group,
         };
-        info.error = self.fill_in(&mut info).err().map(|error| format!("{error:#}"));
-        info.root_because = info.grant.as_ref().and_then(|grant| grant.amounts_to_root(self.paths));
+        info.error = self.fill_in(name, &mut info).err().map(|error| format!("{error:#}"));
+        let because = info.grant.as_ref().and_then(|grant| grant.amounts_to_root(self.paths));
+        info.root_because = because.or_else(|| table?.root_for_some_group(name, self.paths));
         info.root = info.root_because.is_some();
         info
     }
 
-    fn fill_in(&mut self, info: &mut HookInfo) -> Result<()> {
-        let (provider, table) = self.resolve(&info.group)?;
-        info.source = Some(provider.to_string());
-        info.grant = Some(Grant::new(&info.group, &provider.rules(table), self.paths));
+    fn fill_in(&mut self, name: &TableName, info: &mut HookInfo) -> Result<()> {
+        let (provider, table) = self.resolve_name(name)?;
+        let (group, table) = (name.example(), table.as_ref());
+        info.source = Some(provider.as_ref().map_or(EACH_ITS_OWN.into(), Provider::to_string));
+        let provider = provider.unwrap_or(Provider::Template);
+        info.grant = Some(Grant::new(group, &provider.rules(table), self.paths));
         info.enabled |= provider.native_hook().is_some();
         match &provider {
-            Provider::Template => info.enabled = info.accept.is_some(),
+            Provider::Template if group.is_wasm() => info.enabled = info.accept.is_some(),
             Provider::Component(source) if source.is_remote() => {}
             _ => {
-                let hook = self.hook(&info.group)?;
-                info.digest = Some(hook.component.digest);
-                info.manifest = Some(hook.component.manifest.clone());
+                if let Some(hook) = self.hook_named(name)? {
+                    info.digest = Some(hook.component.digest);
+                    info.manifest = Some(hook.component.manifest.clone());
+                }
             }
         }
-        let (manifest, machine) =
+        let (manifest, mut machine) =
             (info.manifest.clone().unwrap_or_default(), observe_machine(self.paths));
-        let spec = policy::spec(&info.group, table, &provider, &manifest, &machine)?;
+        machine.imagine_user_of(name, table);
+        let spec = policy::spec(group, table, &provider, &manifest, &machine)?;
         (info.grant, info.spec) = (Some(spec.grant.clone()), Some(spec));
         Ok(())
     }

@@ -18,14 +18,14 @@ use anyhow::{Result, bail, ensure};
 
 pub use component::Component;
 pub use fetch::{Fetcher, Wanted};
-pub use info::HookInfo;
+pub use info::{EACH_ITS_OWN, HookInfo};
 pub use resolve::is_this_binary;
 
 use crate::http::Client;
 use crate::model::{Deployment, Group};
 use crate::paths::Paths;
 use crate::policy::{
-    self, Grant, Machine, Policy, Provider, Rules, SandboxSpec, Source, SpecRefusal,
+    self, Grant, Machine, Policy, Provider, Rules, SandboxSpec, Source, SpecRefusal, TableName,
 };
 use crate::sandbox::observe_machine;
 use crate::{files, run};
@@ -90,7 +90,13 @@ impl<'a> Catalog<'a> {
         Ok(self.added_groups()?.into_iter().chain(builtin::groups().flat_map(str::parse)).collect())
     }
 
-    /// Those that have a table in policy or a file on the hook path.
+    /// Those groups, and then the patterns in policy.
+    pub fn names(&self) -> Result<Vec<TableName>> {
+        let patterns = self.policy.names().filter(|name| name.pattern().is_some()).cloned();
+        Ok(self.groups()?.into_iter().map(TableName::from).chain(patterns).collect())
+    }
+
+    /// The groups that have a table of their own or a file on the hook path.
     pub fn added_groups(&self) -> Result<BTreeSet<Group>> {
         let mut names: Vec<String> = Vec::new();
         for dir in self.paths.hook_path() {
@@ -105,9 +111,40 @@ impl<'a> Catalog<'a> {
     }
 
     /// Where a group's hook comes from, and its table if it has one. Reads no component.
-    pub fn resolve(&self, group: &Group) -> Result<(Provider, Option<&'a Rules>)> {
+    pub fn resolve(&self, group: &Group) -> Result<(Provider, Option<Rules>)> {
         let table = self.policy.table(group)?;
-        Ok((resolve::resolve(self.paths, self.policy, group, table)?, table))
+        Ok((resolve::resolve(self.paths, self.policy, group, table.as_ref())?, table))
+    }
+
+    /// The same for a group or a pattern. A pattern has no provider if each group has its own hook.
+    pub fn resolve_name(&self, name: &TableName) -> Result<(Option<Provider>, Option<Rules>)> {
+        let table = self.policy.table_for(name)?;
+        let varies = |rules: &Rules| {
+            matches!(rules.source, None | Some(Source::Native)) || rules.varies("source")
+        };
+        if name.pattern().is_some() && table.as_ref().is_some_and(varies) {
+            return Ok((None, table));
+        }
+        let provider = resolve::resolve(self.paths, self.policy, name.example(), table.as_ref())?;
+        Ok((Some(provider), table))
+    }
+
+    /// Whether the two are one group, or the same code serves both.
+    pub fn share_a_hook(&self, one: &Group, other: &Group) -> bool {
+        let provider = |group| self.resolve(group).ok().map(|(provider, _)| provider);
+        // A group whose table is bad may have had this hook until now.
+        let is_unknown = |group| self.policy.table(group).is_err();
+        one == other
+            || is_unknown(other)
+            || provider(one).is_some_and(|it| Some(it) == provider(other))
+    }
+
+    /// The hook of a group, or the one that all of a pattern's groups have, if there is one.
+    pub fn hook_named(&mut self, name: &TableName) -> Result<Option<Rc<Hook>>> {
+        let (provider, table) = self.resolve_name(name)?;
+        let has_own_keys = name.pattern().is_some() && table.iter().any(|it| it.varies("keys"));
+        let provider = provider.filter(|_| !has_own_keys);
+        provider.map(|provider| self.load(name.example(), provider, table.as_ref())).transpose()
     }
 
     pub fn hook_for(&mut self, group: &Group, deployment: &Deployment) -> Result<Rc<Hook>> {
@@ -122,9 +159,19 @@ impl<'a> Catalog<'a> {
     pub fn hook(&mut self, group: &Group) -> Result<Rc<Hook>> {
         // It is looked up every time, since an earlier deployment may have installed or replaced it.
         let (provider, table) = self.resolve(group)?;
+        self.load(group, provider, table.as_ref())
+    }
+
+    fn load(
+        &mut self,
+        group: &Group,
+        provider: Provider,
+        table: Option<&Rules>,
+    ) -> Result<Rc<Hook>> {
         let stamp = self.stamp(&provider);
         if let Some((loaded, hook)) = self.loaded.get(group)
             && (*loaded, &hook.provider) == (stamp, &provider)
+            && hook.rules.pattern.as_ref() == table.and_then(|rules| rules.pattern.as_ref())
         {
             return Ok(hook.clone());
         }
@@ -153,6 +200,8 @@ impl<'a> Catalog<'a> {
         };
         let hook =
             Rc::new(Hook { signer, ..Hook::new(group, table, provider, component, self.paths) });
+        // Templates can name any number of a pattern's groups, so only the last one is kept.
+        self.loaded.retain(|_, (_, earlier)| earlier.rules.pattern.is_none());
         self.loaded.insert(group.clone(), (stamp, hook.clone()));
         Ok(hook)
     }

@@ -9,7 +9,7 @@ use super::builtin;
 use crate::files;
 use crate::model::Group;
 use crate::paths::Paths;
-use crate::policy::{Policy, Provider, Rules, Source, table_line};
+use crate::policy::{Policy, Provider, Rules, Source, TableName};
 
 pub fn resolve(
     paths: &Paths,
@@ -24,11 +24,16 @@ pub fn resolve(
             format!("policy says source = \"native\", but {group} is not on the hook path")
         }),
         Some(source) => Ok(Provider::Component(source.clone())),
-        None => search(paths, policy, group),
+        None => search(paths, policy, group, table),
     }
 }
 
-fn search(paths: &Paths, policy: &Policy, group: &Group) -> Result<Provider> {
+fn search(
+    paths: &Paths,
+    policy: &Policy,
+    group: &Group,
+    table: Option<&Rules>,
+) -> Result<Provider> {
     if let Some(file) = on_hook_path(paths, &format!("{group}.wasm")).next() {
         return Ok(Provider::Component(file.to_string_lossy().parse()?));
     }
@@ -40,8 +45,17 @@ fn search(paths: &Paths, policy: &Policy, group: &Group) -> Result<Provider> {
     if builtin::groups().any(|name| name == group.as_str()) {
         return Ok(Provider::Builtin(group.to_string()));
     }
+    if let Some(rules) = table.filter(|rules| rules.pattern.is_some()) {
+        let lines = format!("{}\nsource = \"builtin:script\"", rules.table_line(group));
+        bail!(
+            "there is no hook for the group {group}, and its table names none, such as the one for \
+             scripts. {}",
+            policy.advice(&lines)
+        );
+    }
     if let Ok(Some(native)) = native(paths, group) {
-        let lines = format!("{}\nsource = \"native\"\nexec = \"host\"", table_line(group));
+        let header = TableName::from(group.clone()).header();
+        let lines = format!("{header}\nsource = \"native\"\nexec = \"host\"");
         bail!(
             "policy says native_fallback = false, so {native} does not run. {}",
             policy.advice(&lines)

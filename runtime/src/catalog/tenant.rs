@@ -34,7 +34,7 @@ pub fn load(
     let offer = Offer::deserialize(&deployment.document["options"]["component"]).context(
         "`options.component` must hold `sha256`, either `url` or `base64`, and perhaps `signature`",
     )?;
-    let grant = Grant::new(group, rules, paths);
+    let grant = Grant::new(group, &rules, paths);
     let keys = match rules.accept {
         Some(Accept::Any) => Vec::new(),
         _ => signature::read_keys(rules.keys.iter().map(|key| key.resolve(paths)))?,
@@ -72,5 +72,5 @@ pub fn load(
         }
         _ => bail!("`options.component` must hold either `url` or `base64`"),
     };
-    Ok(Hook { signer, ..Hook::new(group, Some(rules), provider, component, paths) })
+    Ok(Hook { signer, ..Hook::new(group, Some(&rules), provider, component, paths) })
 }

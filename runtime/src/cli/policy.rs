@@ -7,9 +7,8 @@ use super::{doctor, table};
 use crate::capability::listed;
 use crate::catalog::{Catalog, HookInfo};
 use crate::deploy::Setup;
-use crate::model::Group;
 use crate::paths::Paths;
-use crate::policy::{Accept, Policy};
+use crate::policy::{Accept, Policy, TableName};
 use crate::say;
 
 /// See what policy allows
@@ -19,8 +18,8 @@ pub enum Command {
     /// Print, for each group, which hook runs, what it may touch, and whether that is root
     #[command(after_help = "Example:\n  heatshield policy explain script")]
     Explain {
-        /// Only these groups
-        groups: Vec<Group>,
+        /// Only these groups, or patterns as policy spells them
+        groups: Vec<TableName>,
 
         /// Print a JSON list
         #[arg(long)]
@@ -46,21 +45,21 @@ pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
     }
 }
 
-fn explain(paths: &Paths, mut groups: Vec<Group>, json: bool) -> Result<ExitCode> {
+fn explain(paths: &Paths, mut groups: Vec<TableName>, json: bool) -> Result<ExitCode> {
     let setup = Setup::load(paths)?;
     let mut catalog = Catalog::new(paths, &setup.policy, &setup.client);
     let everything = groups.is_empty();
     if everything {
-        groups.extend(catalog.groups()?);
+        groups.extend(catalog.names()?);
     }
-    let infos: Vec<HookInfo> = groups.into_iter().map(|group| catalog.info(group)).collect();
+    let infos: Vec<HookInfo> = groups.iter().map(|name| catalog.info(name)).collect();
     if json {
         return table::print_json(&infos).map(|()| ExitCode::SUCCESS);
     }
     show_general(paths, &setup.policy)?;
     let is_idle = |info: &&HookInfo| everything && !info.enabled && info.error.is_none();
-    for info in infos.iter().filter(|info| !is_idle(info)) {
-        show_group(info);
+    for (name, info) in groups.iter().zip(&infos).filter(|(_, info)| !is_idle(info)) {
+        show_group(name, info);
     }
     let idle: Vec<&str> = infos.iter().filter(is_idle).map(|info| info.group.as_str()).collect();
     if !idle.is_empty() {
@@ -76,6 +75,8 @@ fn show_general(paths: &Paths, policy: &Policy) -> Result<()> {
     table::field("files", &listed(Policy::files(paths)?.iter().map(|file| file.display()), "none"));
     table::field("stacks", &patterns(&policy.stacks));
     table::field("signal hosts", &patterns(&policy.signal_hosts));
+    table::field("parallel", &policy.parallel().to_string());
+    table::field("max tenants", &policy.max_tenants().to_string());
     table::field(
         "native hooks",
         if policy.native_fallback() {
@@ -102,14 +103,19 @@ fn show_general(paths: &Paths, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-fn show_group(info: &HookInfo) {
-    say!("\n{}", info.group);
+fn show_group(name: &TableName, info: &HookInfo) {
+    say!("\n{name}");
+    if name.pattern().is_some() {
+        table::field("serves", &format!("each group that matches, such as {}", name.example()));
+    } else if let Some(pattern) = &info.pattern {
+        table::field("table", &format!("[hook.\"{pattern}\"]"));
+    }
     table::field(
         "hook",
         match info.accept {
             Some(Accept::Signed) => "any that a template brings, signed by a trusted key",
             Some(Accept::Any) => "any that a template brings",
-            None if info.group.is_wasm() => "none: components from templates are refused",
+            None if name.example().is_wasm() => "none: components from templates are refused",
             None => info.source.as_deref().unwrap_or("none"),
         },
     );

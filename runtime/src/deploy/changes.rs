@@ -10,7 +10,7 @@ use crate::changes::{self, Objections, Reason, Recovered, Transaction};
 use crate::journal::{Journal, State};
 use crate::model::{Deployment, DeploymentId, Outcome};
 use crate::paths::Paths;
-use crate::policy::{Changes, Grant, Policy, table_line};
+use crate::policy::{Changes, Grant, Policy};
 use crate::run::{ServiceFailure, stop};
 use crate::sandbox::View;
 use crate::text::clipped;
@@ -172,8 +172,7 @@ pub(super) fn explain(fault: Fault, grant: &Grant, policy: &Policy) -> String {
     if lines.is_empty() {
         return format!("refused: {refused}");
     }
-    let table = format!("{}\n{}", table_line(&grant.group), lines.join("\n"));
-    format!("refused: {refused}\n{}", policy.advice(&table))
+    format!("refused: {refused}\n{}", policy.advice(&grant.table_with(lines)))
 }
 
 fn policy_lines(objections: &Objections, grant: &Grant) -> Vec<String> {

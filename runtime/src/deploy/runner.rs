@@ -14,7 +14,7 @@ use crate::catalog::{Catalog, Hook};
 use crate::changes::Transaction;
 use crate::journal::Audit;
 use crate::model::{Deployment, DeploymentId, Exec, Group, Kind, Outcome};
-use crate::policy::{Changes, Grant, Provider, SandboxSpec, table_line};
+use crate::policy::{Changes, Grant, Provider, SandboxSpec};
 use crate::run::{self, Activity, Canceller, Ending, Monitor, Report, Stream, Tail, Work};
 use crate::sandbox::{Sandbox, Workers, observe_machine_for_run};
 use crate::text::clipped;
@@ -97,6 +97,7 @@ impl<'a> Runner<'a> {
     pub fn admit(&self, deployment: &Deployment) -> Result<()> {
         self.setup.check_policy()?;
         self.setup.policy.check_stack(deployment)?;
+        self.setup.policy.check_spelling(deployment)?;
         signal::check_hosts(deployment, &self.setup.policy)
     }
 
@@ -317,7 +318,7 @@ impl<'a> Runner<'a> {
         let mut grant = grant.clone();
         for refusal in telling.take(REFUSALS_SHOWN) {
             let advice = grant.remedy(refusal).map(|remedy| {
-                let table = format!("{}\n{}", table_line(&grant.group), remedy.line);
+                let table = grant.table_with([remedy.line.clone()]);
                 grant.widen(remedy);
                 format!(". {}", self.setup.policy.advice(&table))
             });

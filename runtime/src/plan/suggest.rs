@@ -54,7 +54,8 @@ pub fn suggest(
     let known = BTreeSet::from_iter(first.iter().flat_map(Prediction::applied).map(|it| &*it.path));
     let mut checks = 0;
     loop {
-        let tables = Vec::from_iter(attempts.values().map(|one| one.table.to_toml(paths)));
+        let tables = BTreeSet::from_iter(attempts.values().map(|one| one.table.to_toml(paths)));
+        let tables = Vec::from_iter(tables);
         let suggested = Policy::parse(&tables.join("\n"), Path::new("the suggested policy"))?;
         let again = plan(policy.with_tables_of(suggested.clone()), Purpose::Check)?;
         checks += 1;
@@ -182,7 +183,12 @@ fn describe(
     } else {
         comment("This suggestion is unverified, because:", &doubts)
     };
+    let mut shown = BTreeSet::new();
     for (group, Attempt { table, why_host, .. }) in attempts {
+        // One pattern's table may serve many of the groups.
+        if !shown.insert(&table.header) {
+            continue;
+        }
         let runs = runs_of(group, first).into_iter();
         let mut beyond = Vec::from_iter(runs.flat_map(|run| run.unseen.iter().cloned()));
         beyond.extend(table.ungrantable.iter().map(|path| format!("a change of {path}")));
@@ -204,7 +210,7 @@ fn describe(
                 &comment("These are scratch, and are dropped unless `write` names them:", &dropped);
         }
         let rules = suggested.table(group).ok().flatten().filter(|_| why_host.is_none());
-        if let Some(why) = rules.and_then(|it| Grant::new(group, it, paths).amounts_to_root(paths))
+        if let Some(why) = rules.and_then(|it| Grant::new(group, &it, paths).amounts_to_root(paths))
         {
             text += &comment(&format!("In effect this is root: {why}."), &[]);
         }

@@ -14,7 +14,7 @@ use crate::changes::{ChangeKind, Shown};
 use crate::log;
 use crate::model::{Exec, Group};
 use crate::paths::Paths;
-use crate::policy::{Planned, Policy, table_line};
+use crate::policy::{Planned, Policy};
 use crate::sandbox::resolved;
 use crate::sandbox::tracer::FileUse;
 
@@ -34,6 +34,8 @@ const LINE_LIMIT: usize = 100;
 #[derive(Clone, PartialEq)]
 pub struct Table {
     pub group: Group,
+    /// Its first line, which for a group that a pattern serves is the pattern's.
+    pub header: String,
     written: toml::Table,
     /// A tenant's table is the operator's word on code that is not trusted, and is never changed.
     pub is_kept: bool,
@@ -63,6 +65,7 @@ impl Table {
         let read = grant.files.read.iter().filter(|_| exec != Exec::Isolated);
         Self {
             group: group.clone(),
+            header: grant.table_line(),
             written: policy.written(group),
             is_kept: !real.is_as_asked,
             exec,
@@ -191,7 +194,7 @@ impl Table {
 
     pub fn to_toml(&self, paths: &Paths) -> String {
         let mut kept = self.written.clone();
-        let mut lines = vec![table_line(&self.group)];
+        let mut lines = vec![self.header.clone()];
         if !self.is_kept {
             let is_host = self.exec == Exec::Host;
             kept.retain(|key, _| {

@@ -102,16 +102,6 @@ impl Limits {
             }
         }
     }
-
-    /// The message for a hook that went past a limit.
-    pub fn breach(&self, limit: Limit, group: &crate::model::Group) -> String {
-        let (key, what, value) = self.describe(limit);
-        let value = value.unwrap_or_else(|| "the system's own".into());
-        let table = super::table_line(group);
-        format!(
-            "the hook went past its limit on {what} ({key} = {value}); to allow more, raise `{key}` under {table} in policy"
-        )
-    }
 }
 
 /// A size in the largest binary unit that holds it exactly.
@@ -134,6 +124,21 @@ impl TryFrom<toml::Value> for Size {
         let text = value.as_str().filter(|text| text.contains(char::is_alphabetic));
         let bytes = text.and_then(|text| parse_size::parse_size(text.trim()).ok());
         bytes.map(Self).context("a size is text with a unit, such as \"64MiB\"")
+    }
+}
+
+/// A whole number from 1 to `MOST`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct Count<const MOST: usize>(pub usize);
+
+impl<const MOST: usize> TryFrom<toml::Value> for Count<MOST> {
+    type Error = anyhow::Error;
+
+    fn try_from(value: toml::Value) -> Result<Self> {
+        let count = value.as_integer().and_then(|count| usize::try_from(count).ok());
+        let count = count.filter(|count| (1..=MOST).contains(count));
+        count.map(Self).with_context(|| format!("it must be a whole number from 1 to {MOST}"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads `policy.toml`, then `policy.d/*.toml` in name order. A later key replaces an earlier one.
 //!
-//! A mistake inside a `[hook.GROUP]` table stops only that group. Any other mistake stops all of
+//! A mistake inside a `[hook.GROUP]` table stops only the groups that it serves. Any other mistake stops all of
 //! them, since it may hide a restriction.
 
 use std::collections::BTreeMap;
@@ -14,20 +14,23 @@ use serde::de::IntoDeserializer;
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
-use super::{Policy, Rules};
+use super::pattern::{self, PLACEHOLDER};
+use super::{Policy, Rules, TableName};
 use crate::files;
 use crate::model::Group;
 use crate::paths::Paths;
 use crate::trust::{self, Writers};
 
 /// The keys that apply to the whole server.
-const SERVER_KEYS: [&str; 6] = [
+const SERVER_KEYS: [&str; 8] = [
     "native_fallback",
     "stacks",
     "signal_hosts",
     "trust_metadata",
     "merge_config",
     "reboot_command",
+    "parallel",
+    "max_tenants",
 ];
 
 impl Policy {
@@ -83,9 +86,9 @@ fn is_absent(path: &Path) -> bool {
 #[derive(Default)]
 struct Merged {
     server: Table,
-    tables: BTreeMap<Group, Table>,
-    /// The first mistake in each group's tables. No later file mends it.
-    bad_tables: BTreeMap<Group, String>,
+    tables: BTreeMap<TableName, Table>,
+    /// The first mistake in the tables of each name. No later file mends it.
+    bad_tables: BTreeMap<TableName, String>,
 }
 
 impl Merged {
@@ -115,20 +118,32 @@ impl Merged {
                 return Err(at(key.span().start, &message));
             }
             // A table such as [hook."Acme::Tool"] is a mistake, but we know which group it is for.
-            let group = Group::from_metadata(name.get_ref());
-            let group = group.map_err(|error| at(start, &error.to_string()))?;
-            if let Some(message) = futile_approval(&group, &table) {
+            let meant = TableName::meant_by(name.get_ref());
+            let meant = meant.map_err(|error| at(start, &error.to_string()))?;
+            if let Some(message) = futile_approval(meant.example(), &table) {
                 return Err(at(start, &message));
             }
             let checked =
-                name.get_ref().parse::<Group>().map_err(|why| at(start, &why.to_string()));
+                name.get_ref().parse::<TableName>().map_err(|why| at(start, &why.to_string()));
             let checked = checked.and_then(|_| {
-                Rules::deserialize(table.clone().into_deserializer()).map_err(located)?;
-                Table::deserialize(table.into_deserializer()).map_err(located)
+                // A value with a placeholder can be checked only once that is replaced.
+                let mut fixed = table.clone();
+                if let DeValue::Table(fixed) = fixed.get_mut() {
+                    let all = std::mem::take(fixed).into_iter();
+                    fixed.extend(all.filter(|(_, it)| !text[it.span()].contains(PLACEHOLDER)));
+                }
+                Rules::deserialize(fixed.into_deserializer()).map_err(located)?;
+                let whole =
+                    Table::deserialize(table.clone().into_deserializer()).map_err(located)?;
+                for key in table.get_ref().as_table().into_iter().flat_map(DeTable::keys) {
+                    check_expanded(&meant, key.get_ref(), &whole)
+                        .map_err(|why| at(key.span().start, why.to_string().trim_end()))?;
+                }
+                Ok(whole)
             });
             match checked {
-                Ok(table) => self.tables.entry(group).or_default().extend(table),
-                Err(error) => _ = self.bad_tables.entry(group).or_insert(error.to_string()),
+                Ok(table) => self.tables.entry(meant).or_default().extend(table),
+                Err(error) => _ = self.bad_tables.entry(meant).or_insert(error.to_string()),
             }
         }
         Ok(())
@@ -136,19 +151,27 @@ impl Merged {
 
     fn finish(self, file: PathBuf) -> Result<Policy> {
         let mut policy = Policy::deserialize(Value::Table(self.server))?;
-        policy.written = self.tables.clone();
-        for (group, table) in self.tables {
-            let rules = Rules::deserialize(Value::Table(table)).map_err(anyhow::Error::from);
-            let rules = rules
-                .and_then(|rules| rules.check(&group).map(|()| rules))
-                .with_context(|| format!("bad [hook.{group}] in {} or policy.d", file.display()));
-            policy.tables.insert(group, rules.map_err(|error| format!("{error:#}")));
+        for (name, table) in self.tables {
+            let rules = Rules::new(&name, table, name.example()).with_context(|| {
+                format!("bad {} in {} or policy.d", name.header(), file.display())
+            });
+            policy.tables.insert(name, rules.map_err(|error| format!("{error:#}")));
         }
         let bad_tables = self.bad_tables.into_iter();
-        policy.tables.extend(bad_tables.map(|(group, mistake)| (group, Err(mistake))));
+        policy.tables.extend(bad_tables.map(|(name, mistake)| (name, Err(mistake))));
         policy.file = file;
         Ok(policy)
     }
+}
+
+/// Checks one key of a table, with a group in place of its placeholders.
+fn check_expanded(name: &TableName, key: &str, table: &Table) -> Result<()> {
+    let alone = Table::from_iter(table.get(key).map(|value| (key.to_owned(), value.clone())));
+    if name.pattern().is_some() {
+        pattern::check_placeholders(&alone)?;
+    }
+    Rules::deserialize(pattern::expand(alone, name.example())?)?;
+    Ok(())
 }
 
 /// No hook runs under these names, so a bad table would stop nothing that `approval` was meant to.

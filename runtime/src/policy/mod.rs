@@ -1,9 +1,11 @@
 //! What the operator allows. Decisions only: nothing here acts on them.
 
+mod advice;
 mod limits;
 mod load;
 mod machine;
 mod merging;
+mod pattern;
 mod rules;
 mod source;
 mod spec;
@@ -11,14 +13,17 @@ mod spec;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use url::Url;
 use wildmatch::WildMatch;
 
+pub use advice::FromPattern;
+use limits::Count;
 pub use limits::{Cpu, Limit, LimitedBy, Limits};
 pub use machine::{Machine, User};
 pub use merging::STOCK_TEMPLATES;
+pub use pattern::{Pattern, TableName};
 pub use rules::{Accept, Changes, Grant, OnInterrupt, OnWithdraw, PolicyPath, Rules};
 pub use source::{Provider, Source};
 pub use spec::{GET_LANDLOCK, Identity, SandboxSpec, SpecRefusal, ViewKind, landlock_abi, spec};
@@ -26,6 +31,7 @@ pub use spec::{Planned, Planning, Purpose, planned_spec};
 
 use crate::capability::list_line;
 use crate::model::{Deployment, Group, Kind};
+use crate::text::clipped;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,12 +44,11 @@ pub struct Policy {
     /// Whether `os-apply-config` and `Heat::Ungrouped` configs reach root's templates.
     pub merge_config: Option<bool>,
     pub reboot_command: Option<String>,
-    /// Each group's table, or the mistake in it.
+    parallel: Option<Count<256>>,
+    max_tenants: Option<Count<4000>>,
+    /// Each table, or the mistake in it. A pattern's holds the rules for its example.
     #[serde(skip)]
-    tables: BTreeMap<Group, Result<Rules, String>>,
-    /// The same as they are written.
-    #[serde(skip)]
-    written: BTreeMap<Group, toml::Table>,
+    tables: BTreeMap<TableName, Result<Rules, String>>,
     /// The main file, for messages.
     #[serde(skip)]
     pub file: PathBuf,
@@ -54,11 +59,67 @@ impl Policy {
         self.native_fallback.unwrap_or(true)
     }
 
-    /// A group's table. A bad one is an error, so that no caller can take it for an absent one,
-    /// which may mean wider rights.
-    pub fn table(&self, group: &Group) -> Result<Option<&Rules>> {
-        let table = self.tables.get(group).map(Result::as_ref).transpose();
-        table.map_err(|mistake| anyhow!("{mistake}"))
+    /// How many runs that cannot change the machine may be under way at once.
+    pub fn parallel(&self) -> usize {
+        self.parallel.map_or(1, |count| count.0)
+    }
+
+    /// How many tenants the server takes.
+    pub fn max_tenants(&self) -> usize {
+        self.max_tenants.map_or(256, |count| count.0)
+    }
+
+    /// A group's own table, or else that of the one pattern that matches it. A bad one is an error,
+    /// so that no caller can take it for an absent one, which may mean wider rights.
+    pub fn table(&self, group: &Group) -> Result<Option<Rules>> {
+        if let Some(own) = self.named(&group.clone().into())? {
+            return Ok(Some(own));
+        }
+        match Vec::from_iter(self.matching(group))[..] {
+            [] => Ok(None),
+            [name] => self.named(name)?.map(|rules| rules.for_group(name, group)).transpose(),
+            ref several => bail!(
+                "the group {group} matches {}; in {} or policy.d, narrow the patterns until only \
+                 one does, or give the group a table of its own",
+                Vec::from_iter(several.iter().map(|name| name.header())).join(" and "),
+                self.file.display()
+            ),
+        }
+    }
+
+    /// What [`table`](Self::table) gives for a group, and for a pattern the rules of its example.
+    pub fn table_for(&self, name: &TableName) -> Result<Option<Rules>> {
+        match name {
+            TableName::Group(group) => self.table(group),
+            TableName::Pattern(_) => {
+                let absent = || format!("policy has no table {}", name.header());
+                self.named(name)?.with_context(absent).map(Some)
+            }
+        }
+    }
+
+    fn named(&self, name: &TableName) -> Result<Option<Rules>> {
+        self.tables.get(name).cloned().transpose().map_err(|mistake| anyhow!(mistake))
+    }
+
+    fn matching(&self, group: &Group) -> impl Iterator<Item = &TableName> {
+        // Patterns sort after groups, and there may be many more of those.
+        let patterns = self.tables.keys().rev().map_while(|name| Some((name, name.pattern()?)));
+        let matching = patterns.filter(|(_, pattern)| pattern.matches(group));
+        Vec::from_iter(matching.map(|(name, _)| name)).into_iter().rev()
+    }
+
+    /// Punctuation is dropped from a template's group, so `s-1.2` and `s-12` would be one tenant.
+    pub fn check_spelling(&self, deployment: &Deployment) -> Result<()> {
+        let Kind::Hook(group) = &deployment.kind else { return Ok(()) };
+        ensure!(
+            deployment.group() == group.as_str()
+                || self.table(group)?.is_none_or(|rules| rules.pattern.is_none()),
+            "the group {:?} would be taken for {group}, which may be another tenant; spell it \
+             with letters, digits, `-` and `_` only",
+            clipped(deployment.group(), 200)
+        );
+        Ok(())
     }
 
     /// Whether deployments of this kind wait for a person. Under a bad table they fail instead.
@@ -74,22 +135,26 @@ impl Policy {
         self.table(group).ok().flatten().is_some_and(|rules| !rules.approval)
     }
 
-    /// A group's table as it is written. It is empty if there is none.
+    /// The table that serves a group, as it is written. It is empty if there is none.
     pub fn written(&self, group: &Group) -> toml::Table {
-        self.written.get(group).cloned().unwrap_or_default()
+        self.table(group).ok().flatten().map(|rules| rules.written).unwrap_or_default()
     }
 
     /// This policy, with the tables of `other` in place of its own for those groups.
     pub fn with_tables_of(&self, other: Self) -> Self {
         let mut both = self.clone();
         both.tables.extend(other.tables);
-        both.written.extend(other.written);
         both
     }
 
-    /// The groups that have a table, good or bad.
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+    /// The name of each table, good or bad.
+    pub fn names(&self) -> impl Iterator<Item = &TableName> {
         self.tables.keys()
+    }
+
+    /// The groups that have a table of their own, good or bad.
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.names().filter(|name| name.pattern().is_none()).map(TableName::example)
     }
 
     /// The mistake in each bad table.
@@ -128,14 +193,5 @@ impl Policy {
             }
             _ => Ok(()),
         }
-    }
-}
-
-/// The header of a group's table.
-pub fn table_line(group: &Group) -> String {
-    if group.as_str().is_ascii() {
-        format!("[hook.{group}]")
-    } else {
-        format!("[hook.\"{group}\"]")
     }
 }

@@ -3,13 +3,14 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::limits::{Cpu, Size, Time};
-use super::{Limits, Source, table_line};
+use super::pattern::{self, header};
+use super::{FromPattern, Limits, Source, TableName};
 use crate::capability::environment::Variables;
-use crate::capability::files::Files;
+use crate::capability::files::{Files, telling_names};
 use crate::capability::http::{self, Origins};
 use crate::capability::services::Services;
 use crate::capability::tcp::{ADDRESS_LIMIT, Addresses};
@@ -53,12 +54,21 @@ pub struct Rules {
     pub component_size: Option<Size>,
     pub compile_timeout: Option<Time>,
     pub compile_memory: Option<Size>,
+
+    /// The pattern of the table that these came from, unless that names the group.
+    #[serde(skip)]
+    pub pattern: Option<String>,
+    /// That table as it is written.
+    #[serde(skip)]
+    pub written: toml::Table,
 }
 
 /// All that one hook may do, beyond using its config dir, with paths resolved and defaults filled in.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Grant {
     pub group: Group,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<FromPattern>,
     #[serde(flatten)]
     pub files: Files,
     pub exec: Exec,
@@ -121,8 +131,42 @@ pub enum OnWithdraw {
 }
 
 impl Rules {
+    /// What the table `name` means for one group.
+    pub(super) fn new(name: &TableName, written: toml::Table, group: &Group) -> Result<Self> {
+        let rules = Self::deserialize(pattern::expand(written.clone(), group)?)?;
+        rules.check(group)?;
+        Ok(Self { pattern: name.pattern().map(ToString::to_string), written, ..rules })
+    }
+
+    /// The same table's rules for another group. A unit's name may be unusable with that one in it.
+    pub(super) fn for_group(self, name: &TableName, group: &Group) -> Result<Self> {
+        Self::new(name, self.written, group)
+            .with_context(|| format!("{} cannot serve the group {group}", name.header()))
+    }
+
+    /// Whether the value of this key depends on the group.
+    pub fn varies(&self, key: &str) -> bool {
+        self.written.get(key).is_some_and(pattern::has_placeholder)
+    }
+
+    /// Why a pattern's table is root for some group, as `/etc/{group}` is for `systemd`.
+    pub fn root_for_some_group(&self, name: &TableName, paths: &Paths) -> Option<String> {
+        let pattern = name.pattern()?;
+        let groups = telling_names().flat_map(str::parse).filter(|group| pattern.matches(group));
+        groups.into_iter().find_map(|group: Group| {
+            let rules = self.clone().for_group(name, &group).ok()?;
+            let why = Grant::new(&group, &rules, paths).amounts_to_root(paths)?;
+            Some(format!("for the group {group}, {why}"))
+        })
+    }
+
+    /// The first line of the table that these came from.
+    pub fn table_line(&self, group: &Group) -> String {
+        header(self.pattern.as_deref().unwrap_or(group.as_str()))
+    }
+
     /// Refuses keys that contradict each other, or that would silently do nothing.
-    pub(super) fn check(&self, group: &Group) -> Result<()> {
+    fn check(&self, group: &Group) -> Result<()> {
         if group.is_wasm() {
             let unpinned = self.source.is_none() && self.sha256.is_none();
             ensure!(unpinned, "templates bring this group's hooks; remove `source` and `sha256`");
@@ -219,6 +263,7 @@ impl Grant {
         };
         Self {
             group: group.clone(),
+            pattern: FromPattern::of(rules, paths),
             files: Files { read: resolve(&rules.read), write: resolve(&rules.write) },
             exec: rules.exec,
             changes: rules.changes(),
@@ -290,7 +335,7 @@ impl Grant {
     /// The table that grants these capabilities.
     pub fn to_toml(&self, paths: &Paths) -> String {
         let lines = self.capabilities().map(|capability| capability.policy_lines(paths));
-        [vec![table_line(&self.group)], lines.concat()].concat().join("\n")
+        self.table_with(lines.concat())
     }
 }
 

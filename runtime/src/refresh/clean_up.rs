@@ -30,11 +30,16 @@ pub fn clean_up(
 ) -> Result<()> {
     let (group, files) = (&hook.grant.group.clone(), metadata::current_files(&setup.paths)?);
     let lists = fresh_lists(setup, &files);
+    // The hook may not tell what it made for this group from what it made for another.
+    let is_relevant = |entry: &Entry| {
+        may_be_of(entry, group)
+            || matches!(&entry.kind, Kind::Hook(other) if runner.catalog.share_a_hook(group, other))
+    };
     // A local deployment runs even while Heat is down, so its source is noted in any case.
     let origins = Origins::update(setup, |origins| {
         for file in files.iter().filter(|file| Source::of(file) == Some(Source::Local)) {
             if let Some(list) = collect::entries(std::slice::from_ref(file)) {
-                origins.note_local(file.clone(), &list, |entry| may_be_of(entry, group));
+                origins.note_local(file.clone(), &list, is_relevant);
             }
         }
         let all = lists.iter().flat_map(|lists| &lists.all);
@@ -50,15 +55,14 @@ pub fn clean_up(
 
     let others = origins.ids().map(|id| name_only(&setup.journal.record(&id), group));
     let listed = lists.all.iter().flat_map(|(_, list)| list);
-    let listed =
-        in_hand.iter().chain(listed).filter(|entry| may_be_of(entry, group)).map(|entry| {
-            let deployment = entry.open();
-            // A refusal is no withdrawal, but the hook must not act on what was refused either.
-            let is_taken = matches!(entry.kind, Kind::Hook(_))
-                && runner.admit(&deployment).is_ok()
-                && !lacks_approval(setup, &deployment);
-            if is_taken { deployment } else { name_only(&deployment, group) }
-        });
+    let listed = in_hand.iter().chain(listed).filter(|entry| is_relevant(entry)).map(|entry| {
+        let deployment = entry.open();
+        // A refusal is no withdrawal, but the hook must not act on what was refused either.
+        let is_taken = matches!(&entry.kind, Kind::Hook(own) if own == group)
+            && runner.admit(&deployment).is_ok()
+            && !lacks_approval(setup, &deployment);
+        if is_taken { deployment } else { name_only(&deployment, group) }
+    });
     let mut seen: HashSet<DeploymentId> = HashSet::new();
     let kept = Vec::from_iter(listed.chain(others).filter(|one| seen.insert(one.id.clone())));
     runner.prune(hook, &kept)
@@ -110,8 +114,10 @@ fn fresh_lists(setup: &Setup, files: &[PathBuf]) -> Result<Arc<Lists>> {
 /// Notes that these deployments came by hand, before any of them runs.
 pub fn note_applied(setup: &Setup, runner: &mut Runner<'_>, list: &[Entry]) -> Result<()> {
     let groups = runner.pruning_groups();
-    let cleaned_up =
-        |entry: &&Entry| matches!(&entry.kind, Kind::Hook(group) if groups.contains(group));
+    let cleaned_up = |entry: &&Entry| {
+        let Kind::Hook(own) = &entry.kind else { return false };
+        groups.iter().any(|group| runner.catalog.share_a_hook(group, own))
+    };
     Origins::update(setup, |origins| origins.note_by_hand(list.iter().filter(cleaned_up))).map(drop)
 }
 

@@ -42,5 +42,5 @@ pub fn compile(component: &[u8], grant: &Grant, machine: &Machine, output: &File
             return Err(anyhow!("{halt} {}", stderr.trim())).context("failed to compile");
         }
     };
-    bail!(limits.breach(limit, &grant.group))
+    bail!(grant.breach(limit))
 }

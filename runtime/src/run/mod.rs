@@ -175,7 +175,7 @@ impl RunHandle {
             (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),
             (_, Err(Halt::Breach(limit)))
             | (Ok(protocol::Ending::Breach(limit)) | Err(Halt::Breach(limit)), _) => {
-                Ending::Failed(grant.limits.breach(limit, &grant.group))
+                Ending::Failed(grant.breach(limit))
             }
             (Err(Halt::Interrupted), _) => Ending::Interrupted,
             (Err(halt), _) | (_, Err(halt)) => Ending::Failed(halt.to_string()),

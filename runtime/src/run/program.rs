@@ -102,7 +102,7 @@ fn wait(
 fn signal_note(code: i32, grant: &Grant) -> Option<String> {
     let cause = match if code > 128 { code - 128 } else { -code } {
         libc::SIGXFSZ if grant.exec != Exec::Host => {
-            format!("SIGXFSZ, which comes if {}", grant.limits.breach(Limit::Disk, &grant.group))
+            format!("SIGXFSZ, which comes if {}", grant.breach(Limit::Disk))
         }
         libc::SIGXFSZ => "SIGXFSZ: a file grew past the limit on file size (`ulimit -f`)".into(),
         libc::SIGXCPU => "SIGXCPU: a process used up its limit on CPU time (`ulimit -t`)".into(),

@@ -103,3 +103,13 @@ fn a_project_is_not_touched_for_an_update_that_nobody_has_approved() {
     assert_eq!((refresh(json!([update])), host.calls()), (0, vec!["docker-compose kill".into()]));
     assert_eq!(host.read(&format!("{DIR}/shop/docker-compose.yml")), "a: {}");
 }
+
+#[test]
+fn a_clean_up_leaves_what_the_same_hook_made_for_another_group() {
+    let host = Host::granting("docker-cmd");
+    host.policy("[hook.'team-*']\nsource = 'builtin:docker-cmd'\nexec = 'host'");
+    host.fake("docker", r#"case "$*" in *'"config_id"}}') printf 'old\nteams\n' ;; esac"#);
+    clean_up(&host, "docker-cmd", json!([deployment("team-1", json!({})).with("id", "teams")]));
+    let calls = host.calls().join("\n");
+    assert!(calls.contains("config_id=old") && !calls.contains("config_id=teams"), "{calls}");
+}

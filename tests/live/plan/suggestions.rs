@@ -189,3 +189,13 @@ fn scratch_that_would_be_lost_is_named_and_a_full_disk_is_an_error() {
     assert_contains(policy, "unless `write` names them:\n#   - /run/heatshield-test\n");
     assert_eq!(run_plan(&node, "exec > /dev/full", lines, &["--suggest-policy"]).code, 2);
 }
+
+#[test]
+fn a_patterns_table_is_kept_and_given_once() {
+    let table = "[hook.\"s-*\"]\nexec = \"isolated\"\nsource = \"builtin:script\"\n\
+                 write = [\"/srv/{group}\"]\n";
+    let steps = ["s-1", "s-2"].map(|group| step(&format!("touch {group}/a")).with("group", group));
+    let policy = suggest(&Node::with_policy(table), "mkdir /srv/s-1 /srv/s-2", steps.into());
+    assert!(policy.starts_with(CHECKED) && policy.ends_with(table), "{policy}");
+    assert_eq!(policy.matches("[hook.").count(), 1, "{policy}");
+}

@@ -59,7 +59,7 @@ impl Allowed {
         policy: &Policy,
         machine: &Machine,
     ) -> Result<Rules> {
-        let mut rules = policy.table(group)?.cloned().unwrap_or_default();
+        let mut rules = policy.table(group)?.unwrap_or_default();
         if self.allow_manifest {
             rules.extend(Rules::asked_by(group, manifest, machine)?);
         }

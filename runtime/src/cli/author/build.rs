@@ -44,7 +44,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     // Compiling checks every type against the host's, and spares `hook run` the wait.
     let table = setup.policy.table(&project.group)?;
     let file = project.component();
-    let hook = Subject::built(&file, component)?.into_hook(&project.group, table, paths);
+    let hook = Subject::built(&file, component)?.into_hook(&project.group, table.as_ref(), paths);
     Runner::new(&setup).compile(&hook, &mut progress)?;
     drop(progress);
 

@@ -19,7 +19,7 @@ use crate::cli::table;
 use crate::deploy::{self, Execution, Observer, Report, Runner, Setup, Status};
 use crate::model::Deployment;
 use crate::paths::Paths;
-use crate::policy::{Changes, Grant, Limit, table_line};
+use crate::policy::{Changes, Grant, Limit};
 use crate::run::Stream;
 use crate::sandbox::observe_machine;
 use crate::{say, text};
@@ -61,7 +61,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let hook = Rc::new(subject.into_hook(&group, Some(&rules), paths));
     let limits = &hook.grant.limits;
     let fits = hook.component.bytes.len() as u64 <= limits.component_size;
-    ensure!(fits, limits.breach(Limit::ComponentSize, &group));
+    ensure!(fits, hook.grant.breach(Limit::ComponentSize));
 
     let mut runner = Runner::new(&setup);
     let prepared = runner.prepare(hook.clone(), &mut Progress::new())?;
@@ -132,8 +132,8 @@ fn observations(execution: &Execution, grant: &Grant) -> Vec<String> {
         // A failure's message has told of the first few.
         let (refused, remedy) = (format!("refused: {refusal}"), grant.remedy(refusal));
         if !execution.message.contains(&refused) {
-            let header = table_line(&grant.group);
-            let policy = remedy.as_ref().map(|one| format!(". In policy:\n{header}\n{}", one.line));
+            let table = remedy.as_ref().map(|one| grant.table_with([one.line.clone()]));
+            let policy = table.map(|table| format!(". In policy:\n{table}"));
             lines.push(refused + &policy.unwrap_or_default());
         }
         lines.extend(remedy.map(|remedy| {

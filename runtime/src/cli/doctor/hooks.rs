@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Finding;
-use crate::catalog::{Catalog, Hook, signature};
+use crate::catalog::{Catalog, EACH_ITS_OWN, Hook, signature};
 use crate::files;
 use crate::http::Client;
-use crate::model::{Exec, Group, Manifest};
+use crate::model::{Exec, Manifest};
 use crate::paths::{self, Paths};
-use crate::policy::{self, Grant, Policy, Provider, SpecRefusal};
+use crate::policy::{self, Policy, Provider, SpecRefusal, TableName};
 use crate::sandbox::{observe_machine, try_copy};
 
 /// What systemd gives the agent.
@@ -41,8 +41,8 @@ pub enum Reach {
 
 pub fn check(paths: &Paths, policy: &Policy, reach: Reach) -> Vec<Finding> {
     let mut catalog = Catalog::new(paths, policy, &Client::new(Vec::new()));
-    let groups = match catalog.groups() {
-        Ok(groups) => groups,
+    let names = match catalog.names() {
+        Ok(names) => names,
         Err(error) => {
             return vec![Finding::problem(
                 format!("{error:#}"),
@@ -51,12 +51,15 @@ pub fn check(paths: &Paths, policy: &Policy, reach: Reach) -> Vec<Finding> {
         }
     };
     let mut findings = Vec::new();
-    for group in &groups {
-        let found = examine(&mut catalog, paths, group, reach).unwrap_or_else(|error| {
-            let fix = format!("correct that, or remove the hook and its [hook.{group}] in policy");
+    for name in &names {
+        let mut found = examine(&mut catalog, paths, name, reach).unwrap_or_else(|error| {
+            let table = policy.table_for(name).ok().flatten();
+            let header = table.map_or(name.header(), |rules| rules.table_line(name.example()));
+            let fix = format!("correct that, or remove the hook and its {header} in policy");
             vec![Finding::problem(format!("{error:#}"), fix)]
         });
-        let named = |one: Finding| Finding { message: format!("{group}: {}", one.message), ..one };
+        found.extend(overlaps(name, &names));
+        let named = |one: Finding| Finding { message: format!("{name}: {}", one.message), ..one };
         findings.extend(found.into_iter().map(named));
     }
     if findings.is_empty() {
@@ -68,26 +71,42 @@ pub fn check(paths: &Paths, policy: &Policy, reach: Reach) -> Vec<Finding> {
     findings
 }
 
-/// Finds nothing for a built-in that nobody has enabled.
+/// A warning for each later pattern that can match one of this pattern's groups.
+fn overlaps(name: &TableName, names: &[TableName]) -> Vec<Finding> {
+    let Some(pattern) = name.pattern() else { return Vec::new() };
+    let later = names.iter().filter(|other| *other > name).filter_map(TableName::pattern);
+    let warning = |other| {
+        let message = format!("a group that also matches {other} fails, unless a table names it");
+        Finding::warning(message, "narrow one of the two patterns")
+    };
+    later.filter(|other| pattern.overlaps(other)).map(warning).collect()
+}
+
+/// Finds nothing for a built-in group that has no table of its own.
 fn examine(
     catalog: &mut Catalog<'_>,
     paths: &Paths,
-    group: &Group,
+    name: &TableName,
     reach: Reach,
 ) -> Result<Vec<Finding>> {
-    let (provider, table) = catalog.resolve(group)?;
-    if table.is_none() && matches!(provider, Provider::Builtin(_)) {
+    let (provider, table) = catalog.resolve_name(name)?;
+    let (group, table, is_pattern) = (name.example(), table.as_ref(), name.pattern().is_some());
+    let has_own_table = table.is_some_and(|rules| rules.pattern.is_some() == is_pattern);
+    if !has_own_table && matches!(provider, Some(Provider::Builtin(_))) {
         return Ok(Vec::new());
     }
-    let keys = table.iter().flat_map(|rules| &rules.keys);
+    let with_fixed_keys = table.filter(|rules| !(is_pattern && rules.varies("keys")));
+    let keys = with_fixed_keys.iter().flat_map(|rules| &rules.keys);
     signature::read_keys(keys.map(|key| key.resolve(paths)))?;
     let (hook, described) = match &provider {
-        Provider::Template => (None, "each template brings its own".into()),
-        Provider::Component(source) if reach != Reach::Online && source.is_remote() => {
-            (None, format!("{provider}, not fetched"))
+        None => (None, EACH_ITS_OWN.into()),
+        Some(Provider::Template) => (None, "each template brings its own".into()),
+        Some(Provider::Component(source)) if reach != Reach::Online && source.is_remote() => {
+            (None, format!("{source}, not fetched"))
         }
-        _ => (Some(catalog.hook(group)?), provider.to_string()),
+        Some(provider) => (catalog.hook_named(name)?, provider.to_string()),
     };
+    let provider = provider.unwrap_or(Provider::Template);
     if let Some(problem) = hook.as_deref().and_then(lacks_exec) {
         return Ok(vec![problem]);
     }
@@ -98,6 +117,7 @@ fn examine(
     } else if reach == Reach::Online {
         machine.has_cgroup |= super::machine::agent_has_cgroup(paths);
     }
+    machine.imagine_user_of(name, table);
     let no_manifest = Manifest::default();
     let manifest = hook.as_ref().map_or(&no_manifest, |hook| &hook.component.manifest);
     let spec = policy::spec(group, table, &provider, manifest, &machine).and_then(|spec| {
@@ -112,18 +132,23 @@ fn examine(
     let missing = Vec::from_iter(
         missing.map(|wall| Finding::warning(format!("a wall is missing: {wall}"), fix)),
     );
+    let prunes = is_pattern && hook.as_ref().is_some_and(|hook| hook.component.manifest.prune);
+    let unpruned = prunes.then(|| {
+        let message = "its hook cleans up after withdrawn deployments, but not for a pattern";
+        Finding::warning(message, "give each group that needs a clean-up a table of its own")
+    });
     let finding =
         hook.filter(|_| reach != Reach::PolicyAlone).and_then(|hook| lacks_tool(&hook, paths));
     let finding = finding.unwrap_or(Finding::ok(described));
     let spec = (reach != Reach::PolicyAlone).then_some(spec);
-    Ok([Finding { spec, ..finding }].into_iter().chain(missing).collect())
+    Ok([Finding { spec, ..finding }].into_iter().chain(missing).chain(unpruned).collect())
 }
 
 fn lacks_exec(hook: &Hook) -> Option<Finding> {
-    let Grant { group, exec, .. } = &hook.grant;
-    (hook.component.manifest.exec != Exec::None && *exec == Exec::None).then(|| {
+    let table = hook.grant.table_line();
+    (hook.component.manifest.exec != Exec::None && hook.grant.exec == Exec::None).then(|| {
         let fix = format!(
-            "put exec = \"isolated\", \"confined\" or, for root, exec = \"host\" in [hook.{group}]"
+            "put exec = \"isolated\", \"confined\" or, for root, exec = \"host\" in {table}"
         );
         Finding::problem("it runs programs, which policy does not let it", fix)
     })

@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::catalog::Catalog;
 use crate::deploy::Setup;
@@ -39,6 +39,14 @@ const ABOUT_ISOLATED: &str = "Programs are root of a private copy of the machine
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let (setup, group, machine) = (Setup::load(paths)?, &args.group, observe_machine(paths));
+    if let Some(rules) = setup.policy.table(group)?.filter(|rules| rules.pattern.is_some()) {
+        bail!(
+            "{} serves {group}, and a table for that group alone would replace it, with all its \
+             restrictions; edit the pattern's table, or write a whole one for {group} in {}",
+            rules.table_line(group),
+            setup.policy.file.display()
+        );
+    }
     let hook = Catalog::new(paths, &setup.policy, &setup.client).hook(group)?;
     let asked = || Rules::asked_by(group, &hook.component.manifest, &machine);
     let isolated = || asked().map(|rules| Rules { exec: Exec::Isolated, ..rules });

@@ -39,7 +39,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
     };
     // A named group's table may raise the limits on size and compiling.
     let limited_as = args.group.clone().map_or("GROUP".parse(), Ok)?;
-    let rules = setup.policy.table(&limited_as)?.cloned().unwrap_or_default();
+    let rules = setup.policy.table(&limited_as)?.unwrap_or_default();
     let grant = Grant::new(&limited_as, &rules, paths);
     let keys = signature::read_keys(args.keys)?;
     let wanted =

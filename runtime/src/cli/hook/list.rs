@@ -17,8 +17,7 @@ pub struct Args {
 pub fn run(paths: &Paths, args: Args) -> Result<()> {
     let setup = Setup::load(paths)?;
     let mut catalog = Catalog::new(paths, &setup.policy, &setup.client);
-    let infos: Vec<HookInfo> =
-        catalog.groups()?.into_iter().map(|group| catalog.info(group)).collect();
+    let infos: Vec<HookInfo> = catalog.names()?.iter().map(|name| catalog.info(name)).collect();
     if args.json {
         return table::print_json(&infos);
     }
@@ -29,10 +28,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
             _ => "none",
         };
         let description = info.manifest.map(|manifest| manifest.description).unwrap_or_default();
-        (
-            [info.group.to_string(), grant.into(), info.source.unwrap_or_default(), description],
-            info.error,
-        )
+        ([info.group, grant.into(), info.source.unwrap_or_default(), description], info.error)
     };
     table::print(["GROUP", "GRANT", "SOURCE", "DESCRIPTION"], infos.into_iter().map(row).collect());
     Ok(())

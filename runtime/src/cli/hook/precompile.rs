@@ -2,8 +2,8 @@ use anyhow::{Context, Result};
 
 use crate::catalog::{Hook, builtin};
 use crate::deploy::{Observer, Runner, Setup};
-use crate::model::Group;
 use crate::paths::Paths;
+use crate::policy::TableName;
 use crate::say;
 
 /// Fetch and compile hooks now, so that no deployment has to
@@ -12,8 +12,8 @@ use crate::say;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield hook precompile script")]
 pub struct Args {
-    /// Only these groups [default: all]
-    groups: Vec<Group>,
+    /// Only these groups, or patterns as policy spells them [default: all]
+    groups: Vec<TableName>,
 }
 
 struct Compiled(bool);
@@ -27,21 +27,27 @@ impl Observer for Compiled {
 pub fn run(paths: &Paths, Args { mut groups }: Args) -> Result<()> {
     let setup = Setup::load(paths)?;
     let mut runner = Runner::new(&setup);
-    let compile = |runner: &Runner<'_>, hook: &Hook| -> Result<()> {
+    let compile = |runner: &Runner<'_>, name: &str, hook: &Hook| -> Result<()> {
         let mut compiled = Compiled(false);
         runner.compile(hook, &mut compiled)?;
-        say!("{}: {}", hook.grant.group, if compiled.0 { "compiled" } else { "already compiled" });
+        say!("{name}: {}", if compiled.0 { "compiled" } else { "already compiled" });
         Ok(())
     };
     if groups.is_empty() {
         // For native hooks that are installed later.
-        compile(&runner, &Hook::builtin_as_asked(builtin::SHIM, paths)?)?;
-        groups.extend(runner.catalog.groups()?.into_iter().filter(|group| !group.is_wasm()));
+        compile(&runner, builtin::SHIM, &Hook::builtin_as_asked(builtin::SHIM, paths)?)?;
+        groups.extend(runner.catalog.names()?.into_iter().filter(|name| !name.example().is_wasm()));
     }
     // One bad hook must not leave the others uncompiled.
     let mut first_failure = Ok(());
     for group in groups {
-        let done = runner.catalog.hook(&group).and_then(|hook| compile(&runner, &hook));
+        let done = runner.catalog.hook_named(&group).and_then(|hook| match hook {
+            Some(hook) => compile(&runner, &group.to_string(), &hook),
+            None => {
+                say!("{group}: each group has its own hook or keys; name the groups to compile");
+                Ok(())
+            }
+        });
         first_failure =
             first_failure.and(done.with_context(|| format!("failed to precompile {group}")));
     }

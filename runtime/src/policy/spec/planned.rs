@@ -126,7 +126,10 @@ fn is_below(path: &Path, dir: &Path) -> bool {
 impl Rules {
     /// Whether the table is for code that the operator does not trust. A plan never widens it.
     pub fn is_for_tenants(&self, group: &Group) -> bool {
-        group.is_wasm() || self.exec == Exec::Confined || self.changes() == Changes::Discard
+        self.pattern.is_some()
+            || group.is_wasm()
+            || self.exec == Exec::Confined
+            || self.changes() == Changes::Discard
     }
 
     fn grants_nothing(&self) -> bool {
