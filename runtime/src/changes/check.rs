@@ -139,7 +139,7 @@ impl Objections {
 
 /// The path, or the nearest directory above it, that can be written plainly in policy.
 pub fn nameable(path: &Path) -> &Path {
-    let is_plain = |path: &&Path| path.to_str() == Some(&Shown(path).to_string());
+    let is_plain = |path: &&Path| path.to_str().is_some_and(|it| crate::text::inert(it) == it);
     path.ancestors().find(is_plain).unwrap_or(path)
 }
 

@@ -223,13 +223,15 @@ impl From<Bytes> for String {
     }
 }
 
-/// Shows a name that the run chose: inert, and with bytes that are not UTF-8 spelt out.
+/// Shows a name that the run chose: inert, and with bytes that are not UTF-8 spelt out. A backslash
+/// is doubled, so that no two names look alike.
 pub struct Shown<'a>(pub &'a Path);
 
 impl Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.as_os_str().as_bytes().utf8_chunks() {
-            write!(f, "{}{}", crate::text::inert(chunk.valid()), chunk.invalid().escape_ascii())?;
+            let valid = chunk.valid().replace('\\', r"\\");
+            write!(f, "{}{}", crate::text::inert(&valid), chunk.invalid().escape_ascii())?;
         }
         Ok(())
     }
