@@ -10,6 +10,7 @@
 
 mod accumulated;
 mod batch;
+mod by_systemd;
 mod check;
 mod content;
 mod diff;
@@ -31,6 +32,7 @@ mod undo;
 mod units;
 
 pub use accumulated::Accumulated;
+pub use by_systemd::BySystemd;
 pub use check::{Objections, Reason, nameable};
 pub use diff::diff;
 pub use difference::Style;

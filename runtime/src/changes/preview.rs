@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+use super::by_systemd::BySystemd;
 use super::check::{Objections, PrivilegedFiles, Reason, check};
 use super::difference::{Content, Difference, Style};
 use super::dir::{Dir, split};
@@ -32,6 +33,7 @@ pub struct Preview {
     pub(super) changes: Vec<Change>,
     /// The directories that lead to the changes and are none themselves, outermost first.
     pub(super) directories_above: BTreeMap<PathBuf, Node>,
+    by_systemd: BySystemd,
 }
 
 /// What made the changes.
@@ -48,6 +50,9 @@ pub struct ChangedPath {
     #[serde(serialize_with = "as_text")]
     pub path: PathBuf,
     pub kind: ChangeKind,
+    /// Whether the path is not UTF-8, and so is spelt as on a terminal.
+    #[serde(rename = "escaped", skip_serializing_if = "std::ops::Not::not")]
+    is_escaped: bool,
     /// Whether it is a directory, before or after.
     #[serde(skip)]
     pub is_dir: bool,
@@ -58,6 +63,9 @@ pub struct ChangedPath {
     pub is_scratch: bool,
     #[serde(skip)]
     pub is_scratch_unless_granted: bool,
+    /// Whether systemd makes it, so that it takes no `write` grant.
+    #[serde(skip)]
+    pub is_by_systemd: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -70,7 +78,7 @@ pub enum ChangeKind {
 
 impl Preview {
     /// `grant` is what the real run would have. No process of the run may be left.
-    pub fn of(layout: &Layout, grant: &Grant, paths: &Paths) -> Result<Self> {
+    pub fn of(layout: &Layout, grant: &Grant, paths: &Paths, systemd: &BySystemd) -> Result<Self> {
         let mut scanned = layout.clone();
         if grant.changes == Changes::Direct {
             // Only the plan hid these, and the real run would change them.
@@ -85,14 +93,13 @@ impl Preview {
         let changes = scan(&scanned, &Places::new(&scanned, paths), &History::default())?.changes;
         let directories_above = directories_above(&changes);
         let (layout, paths, grant) = (layout.clone(), paths.clone(), grant.clone());
-        Ok(Self { layout, paths, grant, changes, directories_above })
+        Ok(Self { layout, paths, grant, changes, directories_above, by_systemd: systemd.clone() })
     }
 
-    /// Why a commit would refuse the changes, if it would. `exempt` are those that `systemctl`
-    /// would make on the machine itself.
-    pub fn check(&self, exempt: &BTreeSet<PathBuf>) -> Result<(), Objections> {
+    /// Why a commit would refuse the changes, if it would.
+    pub fn check(&self) -> Result<(), Objections> {
         let privileged = PrivilegedFiles::of(&self.grant);
-        let own = self.changes.iter().filter(|change| !exempt.contains(&change.path));
+        let own = self.changes.iter().filter(|change| !self.by_systemd.covers(change));
         let checked = check(own, &Places::new(&self.layout, &self.paths), privileged);
         let Err(mut objections) = checked else { return Ok(()) };
         // What others do during the plan says nothing of the real run.
@@ -102,6 +109,15 @@ impl Preview {
 
     /// In order of path.
     pub fn list(&self) -> Vec<ChangedPath> {
+        self.describe(self.in_order())
+    }
+
+    /// The files that only got another name. They are no change, but the link takes their grant.
+    pub fn linked(&self) -> Vec<ChangedPath> {
+        self.describe(self.changes.iter().filter(|change| change.is_same))
+    }
+
+    fn describe<'a>(&self, changes: impl Iterator<Item = &'a Change>) -> Vec<ChangedPath> {
         let places = Places::new(&self.layout, &self.paths);
         let is_scratch = |change: &_, granted| self.is_scratch(change, granted, &places);
         let describe = |change: &Change| ChangedPath {
@@ -111,12 +127,14 @@ impl Preview {
                 (_, None) => ChangeKind::Removed,
                 _ => ChangeKind::Modified,
             },
+            is_escaped: change.path.to_str().is_none(),
             is_dir: is_dir(change),
             is_privileged: change.new.as_ref().is_some_and(|new| new.node.is_privileged()),
             is_scratch: is_scratch(change, &self.grant.files.write),
             is_scratch_unless_granted: is_scratch(change, &[]),
+            is_by_systemd: self.by_systemd.covers(change),
         };
-        self.in_order().map(describe).collect()
+        changes.map(describe).collect()
     }
 
     /// For each path that is left, a text that is the same if its content, mode and owner are.
@@ -131,7 +149,7 @@ impl Preview {
     }
 
     fn in_order(&self) -> impl Iterator<Item = &Change> {
-        let mut changes = Vec::from_iter(&self.changes);
+        let mut changes = Vec::from_iter(self.changes.iter().filter(|change| !change.is_same));
         changes.sort_by_key(|change| &change.path);
         changes.into_iter()
     }

@@ -34,7 +34,7 @@ pub struct Change {
     /// It lies on a file system that is mounted on the machine, but that the copy did not show.
     pub is_on_other_mount: bool,
     /// Nothing differs, so it counts only if its hard links do.
-    is_same: bool,
+    pub(super) is_same: bool,
 }
 
 pub struct Scan {

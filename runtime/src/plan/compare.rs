@@ -26,7 +26,14 @@ pub fn compare(
     if first.report.status != checked.report.status {
         return mismatch(checked.summary(), false);
     }
-    let [before, after, control] = [first, checked, control.unwrap_or(first)].map(changes_of);
+    // A narrow copy may be unable to make these, but systemd makes them under any table.
+    let by_systemd = first.changes.iter().chain(&checked.changes).filter(|it| it.is_by_systemd);
+    let by_systemd = BTreeSet::from_iter(by_systemd.map(|change| change.path.as_path()));
+    let [before, after, control] = [first, checked, control.unwrap_or(first)].map(|run| {
+        let mut changes = changes_of(run);
+        changes.retain(|(path, _), _| !by_systemd.contains(path));
+        changes
+    });
     let lost = Vec::from_iter(before.keys().filter(|change| !after.contains_key(change)));
     if let Some((path, _)) = lost.iter().find(|change| control.contains_key(change)) {
         return mismatch(format!("does not change {}", Shown(path)), false);

@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
 
         if run.spec.checks_changes()
             && run.has_gone_well(deployment)
-            && let Err(objections) = preview.check(&run.simulation.links)
+            && let Err(objections) = preview.check()
         {
             needs.ungranted.extend(objections.grantable().map(PathBuf::from));
             run.refuse_changes(deployment, objections.into(), &self.setup.policy);
@@ -145,8 +145,10 @@ impl<'a> Planner<'a> {
             Changes::Commit => run.has_gone_well(deployment),
             Changes::Discard => false,
         };
-        let (scratch, listed): (Vec<_>, _) =
+        let (mut scratch, listed): (Vec<_>, _) =
             preview.list().into_iter().partition(|change| change.is_scratch);
+        scratch.retain(|change| !change.is_by_systemd);
+        needs.unlisted.extend(preview.linked().into_iter().filter(|change| !change.is_scratch));
         needs.add_removals(&scratch, &self.scratch);
         let lasting = scratch.iter().filter(|one| one.kind == ChangeKind::Added);
         needs.lasting_scratch =
@@ -175,7 +177,7 @@ impl<'a> Planner<'a> {
         let is_rendering = spec.grant.group.as_str() == merged::GROUP;
         let source = if is_rendering { Source::Templates } else { Source::Hook };
         self.earlier.look(|| {
-            let preview = Preview::of(layout, &real.grant, paths)?;
+            let preview = Preview::of(layout, &real.grant, paths, &run.simulation.by_systemd)?;
             let mut diff = Vec::new();
             style.map(|style| preview.print(source, style, &mut diff)).transpose()?;
             let mut needs = Needs::of_files(findings, layout, spec, scratch);

@@ -42,8 +42,9 @@ pub struct Needs {
     pub hidden: BTreeSet<PathBuf>,
     /// Paths that a commit would refuse, and a `write` grant would allow.
     pub ungranted: Vec<PathBuf>,
-    /// What a checkpoint would apply. Some of it may be gone again by the end of the run.
-    pub at_checkpoints: Vec<ChangedPath>,
+    /// What takes a grant and may not be among the run's changes: the source of a hard link, and a
+    /// file that a checkpoint would apply and that is gone again by the end.
+    pub unlisted: Vec<ChangedPath>,
     /// Scratch of its own that outlasts a real run as root, such as a log.
     pub lasting_scratch: Vec<PathBuf>,
     /// What it leaves at each changed path, for comparing two plans.

@@ -1,8 +1,5 @@
 //! What one deployment would do.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
 use serde::Serialize;
 
 use super::needs::Needs;
@@ -40,9 +37,6 @@ pub struct Prediction {
     /// `None` if no hook of a group ran.
     #[serde(skip)]
     pub real: Option<Planned>,
-    /// Those of `changes` that `systemctl` makes, which take no `write` grant.
-    #[serde(skip)]
-    pub(super) links: BTreeSet<PathBuf>,
     #[serde(skip)]
     pub(super) needs: Needs,
 }
@@ -66,8 +60,7 @@ impl Prediction {
 
     /// All that its commit and its checkpoints would apply.
     pub(super) fn applied(&self) -> impl Iterator<Item = &ChangedPath> {
-        let all = self.changes.iter().chain(&self.needs.at_checkpoints);
-        all.filter(|change| !self.links.contains(&change.path))
+        self.changes.iter().filter(|change| !change.is_by_systemd).chain(&self.needs.unlisted)
     }
 
     pub(super) fn refused(deployment: &Deployment, error: &anyhow::Error) -> Self {
@@ -102,7 +95,7 @@ impl Prediction {
             unseen.push("more: it did too much to be listed whole".into());
         }
         if let Some(checkpoints) = &simulation.checkpoints {
-            needs.at_checkpoints = checkpoints.changes.values().cloned().collect();
+            needs.unlisted.extend(checkpoints.changes.values().cloned());
             needs.ungranted.extend(checkpoints.ungranted.iter().cloned());
         }
         needs.refusals = activity.refusals.clone();
@@ -114,7 +107,6 @@ impl Prediction {
             unseen,
             unreached,
             real: run.spec.planned.clone(),
-            links: simulation.links.clone(),
             needs,
             ..run.report(deployment).into()
         }
@@ -134,7 +126,6 @@ impl From<Report> for Prediction {
             diff: String::new(),
             is_kept: false,
             real: None,
-            links: BTreeSet::new(),
             needs: Needs::default(),
         }
     }

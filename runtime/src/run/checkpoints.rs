@@ -1,11 +1,11 @@
 //! The checkpoints of a planned run. A real one applies the changes so far before each call that
 //! changes a unit, so its grant must cover even the files that it removes again later.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::services::CHECKPOINT_LIMIT;
-use crate::changes::{ChangedPath, Objections, Preview};
+use crate::changes::{BySystemd, ChangedPath, Objections, Preview};
 use crate::paths::Paths;
 use crate::policy::Purpose;
 use crate::sandbox::{Earlier, Sandbox};
@@ -26,11 +26,10 @@ impl Checkpoints {
         Self { earlier, paths, count: 0, changes: BTreeMap::new(), ungranted: Vec::new() }
     }
 
-    /// `links` are the changes that `systemctl` has made.
     pub(super) fn take(
         &mut self,
         sandbox: &Sandbox,
-        links: &BTreeSet<PathBuf>,
+        by_systemd: &BySystemd,
     ) -> Result<(), Objections> {
         let (Some(layout), Some(real)) = (sandbox.layout(), &sandbox.spec.planned) else {
             return Ok(());
@@ -43,11 +42,13 @@ impl Checkpoints {
         // Nothing is applied, so the run is not frozen. If a process of it gets in the way of this
         // look, the one at its end still counts.
         let paths = &self.paths;
-        let Ok(preview) = self.earlier.look(|| Preview::of(layout, &real.grant, paths)) else {
+        let Ok(preview) = self.earlier.look(|| Preview::of(layout, &real.grant, paths, by_systemd))
+        else {
             return Ok(());
         };
         if !sandbox.spec.checks_changes() {
-            for change in preview.list().into_iter().filter(|change| !change.is_scratch) {
+            let all = preview.list().into_iter().chain(preview.linked());
+            for change in all.filter(|change| !change.is_scratch && !change.is_by_systemd) {
                 self.changes.entry(change.path.clone()).or_insert(change);
             }
             return Ok(());
@@ -55,6 +56,6 @@ impl Checkpoints {
         let note = |objections: &Objections| {
             self.ungranted.extend(objections.grantable().map(PathBuf::from));
         };
-        preview.check(links).inspect_err(note)
+        preview.check().inspect_err(note)
     }
 }

@@ -68,7 +68,9 @@ impl Server<'_, '_> {
         Ok(match self.services.answer(request, self.sandbox, self.watch)? {
             services::Answer::Finished(finished) => finished,
             // A component has no `systemctl` of its own to run.
-            services::Answer::InCopy { .. } => programs::Finished::default(),
+            services::Answer::QueryInCopy(_) | services::Answer::ChangeInCopy(_) => {
+                programs::Finished::default()
+            }
         })
     }
 

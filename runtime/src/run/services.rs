@@ -68,6 +68,12 @@ impl<'a> Services<'a> {
                 }
                 protocol::encode(&())?
             }
+            Message::Made(made) => {
+                if let Some(simulation) = &mut self.simulation {
+                    simulation.note_made(made);
+                }
+                protocol::encode(&())?
+            }
         };
         let (mut rest, began) = (answer.as_slice(), Instant::now());
         while !rest.is_empty() && began.elapsed() < PATIENCE {
@@ -109,16 +115,17 @@ impl<'a> Services<'a> {
                 return Ok(Answer::Finished(said));
             }
         };
-        if let Some(Simulation { checkpoints: Some(checkpoints), links, .. }) = &mut self.simulation
+        if let Some(Simulation { checkpoints: Some(checkpoints), by_systemd, .. }) =
+            &mut self.simulation
             && call.verb.effect != Effect::None
             && self.failure.is_none()
-            && let Err(objections) = checkpoints.take(sandbox, links)
+            && let Err(objections) = checkpoints.take(sandbox, by_systemd)
         {
             self.failure = Some(ServiceFailure::Checkpoint(objections));
             return Ok(Answer::Finished(failed(CHECKPOINT_REFUSED)));
         }
         if let Some(simulation) = self.simulation.as_mut().filter(|_| self.failure.is_none())
-            && let Some(answer) = simulation.answer(&call)
+            && let Some(answer) = simulation.answer(&call, sandbox)
         {
             return Ok(answer);
         }

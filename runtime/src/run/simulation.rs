@@ -1,18 +1,21 @@
 //! Takes systemd's place in a plan: lists the calls that would change a unit, and answers as if they
-//! had worked.
+//! had worked. What systemd would do to files is left to the caller, which has only the run's rights.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::Checkpoints;
 use crate::capability::programs::Finished;
-use crate::capability::services::{Answer, Call, Effect, Request, is_enablement};
+use crate::capability::services::{Answer, Call, Effect, Made, Request, UnitChange, is_enablement};
+use crate::changes::BySystemd;
+use crate::sandbox::Sandbox;
 use crate::text::clipped;
 
-/// How many calls, links and unknown calls of one run are kept.
+/// How many calls, links, paths for units and unknown calls of one run are kept.
 const LIST_LIMIT: usize = 10_000;
+const STARTS: [&str; 3] = ["start", "restart", "reload-or-restart"];
 /// What `systemctl` exits with for a unit that is not running.
 const INACTIVE: i32 = 3;
 
@@ -37,8 +40,7 @@ pub struct Simulation {
     running: BTreeMap<String, bool>,
     pub checkpoints: Option<Checkpoints>,
     pub calls: Vec<ServiceCall>,
-    /// What `systemctl` made or removed in the copy. For a real run it does so on the machine.
-    pub links: BTreeSet<PathBuf>,
+    pub by_systemd: BySystemd,
     /// The calls of a host script that no `services` grant could allow.
     pub unknown: Vec<String>,
     /// Whether a list was too long to be kept whole.
@@ -52,16 +54,15 @@ impl Simulation {
     }
 
     /// `None` for a query that the machine's own `systemctl` is to answer.
-    pub(super) fn answer(&mut self, call: &Call) -> Option<Answer> {
-        let verb = call.verb.name;
-        let in_copy = |is_query| {
-            let mut arguments = call.arguments();
-            arguments.retain(|argument| argument != "--now");
-            Some(Answer::InCopy { arguments, is_query })
-        };
-        match call.verb.effect {
-            Effect::None if matches!(verb, "is-enabled" | "list-unit-files") => in_copy(true),
-            Effect::None => self.state(call).map(Answer::Finished),
+    pub(super) fn answer(&mut self, call: &Call, sandbox: &Sandbox) -> Option<Answer> {
+        let (verb, earlier) = (call.verb.name, self.calls.len());
+        let mut arguments = call.arguments();
+        arguments.retain(|argument| argument != "--now");
+        let enablement = match call.verb.effect {
+            Effect::None if matches!(verb, "is-enabled" | "list-unit-files") => {
+                return Some(Answer::QueryInCopy(arguments));
+            }
+            Effect::None => return self.state(call).map(Answer::Finished),
             Effect::Enablement => {
                 self.record(call, verb);
                 if call.changes_activity() {
@@ -70,13 +71,16 @@ impl Simulation {
                         if matches!(verb, "disable" | "mask") { "stop" } else { "start" },
                     );
                 }
-                in_copy(false)
+                Some(arguments)
             }
             _ => {
                 self.record(call, verb);
-                Some(Answer::Finished(Finished::default()))
+                None
             }
-        }
+        };
+        let started = self.calls[earlier..].iter().filter(|call| STARTS.contains(&call.action));
+        let started = started.map(|call| call.unit.clone()).collect();
+        Some(Answer::ChangeInCopy(UnitChange { enablement, started, unshown: unshown(sandbox) }))
     }
 
     pub(super) fn answer_unknown(&mut self, Request(arguments): &Request) -> Answer {
@@ -92,8 +96,17 @@ impl Simulation {
     }
 
     pub(super) fn note_links(&mut self, paths: Vec<PathBuf>) {
-        let room = LIST_LIMIT.saturating_sub(self.links.len());
-        self.links.extend(paths.into_iter().filter(|path| is_enablement(path)).take(room));
+        let links = &mut self.by_systemd.links;
+        let room = LIST_LIMIT.saturating_sub(links.len());
+        links.extend(paths.into_iter().filter(|path| is_enablement(path)).take(room));
+    }
+
+    pub(super) fn note_made(&mut self, made: Made) {
+        if self.by_systemd.made.len() < LIST_LIMIT {
+            self.by_systemd.made.insert(made.path.clone().into(), made);
+        } else {
+            self.is_partial = true;
+        }
     }
 
     fn record(&mut self, call: &Call, action: &'static str) {
@@ -103,7 +116,7 @@ impl Simulation {
                 self.is_partial = true;
                 return;
             }
-            if matches!(action, "start" | "stop" | "restart" | "reload-or-restart") {
+            if action == "stop" || STARTS.contains(&action) {
                 self.running.insert(unit.clone(), action != "stop");
             }
             self.calls.push(ServiceCall { unit, action });
@@ -132,4 +145,13 @@ impl Simulation {
         let stdout = String::from_iter(states.iter().map(line)).into();
         Some(Finished { code, stdout, stderr: Vec::new() })
     }
+}
+
+/// A real run would not see what systemd makes in these places, and what seems to be missing there
+/// may be on the machine.
+fn unshown(sandbox: &Sandbox) -> Vec<PathBuf> {
+    let Some(layout) = sandbox.layout() else { return Vec::new() };
+    let emptied = ["/root", "/run"].map(PathBuf::from).into_iter();
+    let emptied = emptied.filter(|dir| !layout.write.iter().any(|grant| dir.starts_with(grant)));
+    emptied.chain(layout.hidden.iter().cloned()).collect()
 }

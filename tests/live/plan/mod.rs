@@ -7,6 +7,7 @@ mod printing;
 mod readme;
 mod suggestions;
 mod unchanged;
+mod units;
 mod unseen;
 
 use std::process::Command;

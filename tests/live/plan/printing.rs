@@ -49,6 +49,26 @@ fn names_and_contents_stay_inert_in_every_form_of_output() {
 }
 
 #[test]
+fn a_byte_and_the_characters_that_spell_it_look_different() {
+    let names = step(r#"touch "$(printf '\377')" '\xff'"#);
+    let text = run_plan(&Node::new(), "", names.clone(), &[]).ok();
+    assert_contains(&text, r"added /srv/\xff (");
+    assert_contains(&text, r"added /srv/\\xff (");
+    let plain = json!({"path": r"/srv/\xff", "kind": "added"});
+    let both = json!([plain.clone(), plain.with("escaped", true)]);
+    assert_eq!(plan(&Node::new(), "", names)[0].0["changes"], both);
+}
+
+#[test]
+fn the_source_of_a_hard_link_is_no_change_but_is_granted() {
+    let (setup, link) = ("echo x > /srv/a", step("ln a b"));
+    assert_eq!(changes(&plan(&Node::new(), setup, link.clone())[0]), ["added /srv/b"]);
+    let policy = run_plan(&Node::new(), setup, link, &["--suggest-policy"]).ok();
+    assert!(policy.starts_with("# Checked: "), "{policy}");
+    assert_contains(&policy, "write = [\"/srv/a\", \"/srv/b\"]");
+}
+
+#[test]
 fn a_terminal_gets_colour_unless_it_is_not_wanted() {
     let node = Node::new();
     let file =

@@ -2,6 +2,7 @@
 //! it, and builds a command line of its own for the machine's `systemctl`.
 
 mod call;
+mod planned;
 
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 pub use call::{Call, Effect, Verb};
+pub use planned::{AS_SYSTEMD, Made, UnitChange};
 
 use super::programs::Finished;
 use super::{Capability, Remedy, listed, toml_line};
@@ -51,18 +53,19 @@ pub struct Request(pub Vec<String>);
 #[derive(Debug, Deserialize, Serialize)]
 pub enum Message {
     Call(Request),
-    /// The links that an [`Answer::InCopy`] made or removed.
+    /// The links that an [`Answer::ChangeInCopy`] made or removed.
     Linked(Vec<PathBuf>),
+    /// A path that it made for a started unit.
+    Made(Made),
 }
 
 #[derive(Debug, Deserialize, Serialize)]
 pub enum Answer {
     Finished(Finished),
     /// In a plan: run the real `systemctl` with these arguments, on the copy's files alone.
-    InCopy {
-        arguments: Vec<String>,
-        is_query: bool,
-    },
+    QueryInCopy(Vec<String>),
+    /// In a plan: change the copy's files as systemd would change the machine's.
+    ChangeInCopy(UnitChange),
 }
 
 /// Whether enabling or disabling a unit may make or remove this path.

@@ -5,7 +5,8 @@ use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::{FileUse, Recorder, about, descriptor, is_login_tool, text_at};
+use super::{FileUse, Recorder, about, descriptor, is_login_tool, program, text_at};
+use crate::capability::services::AS_SYSTEMD;
 use crate::confine::trace::Call;
 use crate::confine::traced::{FILE_CALLS, Usage};
 use crate::paths::normalized;
@@ -59,7 +60,8 @@ impl Recorder {
     fn ordinary_file(&mut self, call: &Call, path: PathBuf, used: FileUse) {
         let is_known = self.found.files.get(path.as_os_str()).is_some_and(|known| *known >= used);
         let is_of_system = ["/etc", "/run", "/var"].iter().any(|dir| path.starts_with(dir));
-        if !(is_known || is_of_system && is_login_tool(call)) {
+        let is_systemd = || program(call).as_bytes() == AS_SYSTEMD.to_bytes();
+        if !(is_known || is_of_system && is_login_tool(call) || is_systemd()) {
             self.file(path, used);
         }
     }

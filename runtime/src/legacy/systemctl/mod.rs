@@ -1,5 +1,8 @@
 //! `systemctl` and `service` inside a private copy. They decide nothing: the pass does.
 
+mod start;
+mod unit_file;
+
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::unix::fs::symlink;
@@ -14,7 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::capability::programs::Finished;
 use crate::capability::services::{
-    Answer, ENABLEMENT_DIRS, Message, REAL_SYSTEMCTL, Request, SOCKET,
+    AS_SYSTEMD, Answer, ENABLEMENT_DIRS, Message, REAL_SYSTEMCTL, Request, SOCKET, UnitChange,
 };
 use crate::worker::protocol;
 use crate::{files, log};
@@ -118,17 +121,23 @@ fn ask(arguments: Vec<String>) -> Result<ExitCode> {
             let _ = io::stderr().write_all(&stderr);
             code
         }
-        Answer::InCopy { arguments, is_query: true } => run_in_copy(&arguments)?,
-        Answer::InCopy { arguments, is_query: false } => {
-            let before = enablement();
-            // In a plan a change counts as having worked, whatever the status.
-            run_in_copy(&arguments)?;
-            let changed = Vec::from_iter(before.symmetric_difference(&enablement()).cloned());
-            tell::<()>(&Message::Linked(changed.into_iter().map(|(path, _)| path).collect()))?;
-            0
-        }
+        Answer::QueryInCopy(arguments) => run_in_copy(&arguments)?,
+        Answer::ChangeInCopy(change) => change_in_copy(&change).map(|()| 0)?,
     };
     Ok(u8::try_from(code).unwrap_or(1).into())
+}
+
+fn change_in_copy(change: &UnitChange) -> Result<()> {
+    if let Some(arguments) = &change.enablement {
+        let before = enablement();
+        // In a plan a change counts as having worked, whatever the status.
+        run_in_copy(arguments)?;
+        let changed = Vec::from_iter(before.symmetric_difference(&enablement()).cloned());
+        tell::<()>(&Message::Linked(changed.into_iter().map(|(path, _)| path).collect()))?;
+    }
+    rustix::thread::set_name(AS_SYSTEMD)?;
+    let mut made = change.started.iter().flat_map(|unit| start::make_paths(unit, &change.unshown));
+    made.try_for_each(|one| tell(&Message::Made(one)))
 }
 
 fn tell<T: DeserializeOwned>(message: &Message) -> Result<T> {
