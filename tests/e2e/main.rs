@@ -13,6 +13,7 @@ mod operator;
 mod parsers;
 mod patterns;
 mod policy;
+mod publishing;
 mod recorded;
 mod sandbox;
 mod scripts;

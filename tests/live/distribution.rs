@@ -8,7 +8,7 @@ use crate::support::*;
 use crate::tls::make_certificates;
 
 /// Leaves `hook.wasm`, and a key pair without a password.
-fn author(node: &Node) -> Digest {
+pub fn author(node: &Node) -> Digest {
     let bytes = std::fs::read(repository("tests/hooks/probe.wasm")).unwrap();
     node.write("hook.wasm", &bytes);
     shell(node, "minisign -G -W -p lab.pub -s lab.key");
@@ -16,7 +16,7 @@ fn author(node: &Node) -> Digest {
 }
 
 #[track_caller]
-fn shell(node: &Node, lines: &str) -> String {
+pub fn shell(node: &Node, lines: &str) -> String {
     Ran::of(node.program("sh").args(["-ec", lines]).env("HOME", node.root())).ok()
 }
 
@@ -35,8 +35,8 @@ fn signatures_pass_both_ways_between_us_and_minisign() {
     }
     assert_eq!(node.run(&["hook", "sign", "hook.wasm", "--key", "locked.key"]).code, 2);
 
-    for legacy in ["", "-l"] {
-        shell(&node, &format!("minisign -S {legacy} -m hook.wasm -s lab.key"));
+    for flags in ["", "-l", "-t ' between spaces '"] {
+        shell(&node, &format!("minisign -S {flags} -m hook.wasm -s lab.key"));
         let installed = node.run(&["hook", "install", "hook.wasm", "--key", "lab.pub"]).ok();
         let key_id =
             node.read("lab.pub").lines().next().unwrap().rsplit(' ').next().unwrap().to_owned();
@@ -48,10 +48,11 @@ fn signatures_pass_both_ways_between_us_and_minisign() {
     }
 }
 
-fn start_registry(node: &Node, tls: &str) -> (String, Background) {
+/// `tls` goes into the section `http` of its settings, and `auth` beside that.
+pub fn start_registry(node: &Node, tls: &str, auth: &str) -> (String, Background) {
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let storage = node.at("registry");
-    node.write("registry.yml", format!("{{version: 0.1, storage: {{filesystem: {{rootdirectory: {storage}}}}}, http: {{addr: '{address}', {tls}}}}}"));
+    node.write("registry.yml", format!("{{version: 0.1, storage: {{filesystem: {{rootdirectory: {storage}}}}}, http: {{addr: '{address}', {tls}}}, {auth}}}"));
     let registry = node.start(node.program("docker-registry").args(["serve", "registry.yml"]));
     wait_until("the registry", || std::net::TcpStream::connect(address).is_ok());
     (address.to_string(), registry)
@@ -66,7 +67,7 @@ fn a_hook_comes_from_a_registry_pinned_signed_and_kept_for_offline_use() {
         let node = Node::new();
         make_certificates(&node);
         node.settings(&format!("ca_file = {}", node.at("ca.pem")));
-        let (digest, (address, registry)) = (author(&node), start_registry(&node, tls));
+        let (digest, (address, registry)) = (author(&node), start_registry(&node, tls, ""));
         let push = |file: &str| {
             node.write("config.json", json!({"architecture": "wasm", "os": "wasip2"}).to_string());
             shell(

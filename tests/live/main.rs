@@ -17,6 +17,7 @@ mod lab;
 mod offline;
 mod packages;
 mod plan;
+mod publishing;
 mod templates;
 mod tls;
 mod tools;

@@ -107,6 +107,7 @@ impl Node {
                 command.env_remove(name);
             }
         }
+        command.env("DOCKER_CONFIG", self.path(".docker"));
         command.env("HEATSHIELD_ROOT", self.root()).current_dir(self.root()).stdin(Stdio::null());
         command
     }

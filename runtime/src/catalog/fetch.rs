@@ -8,8 +8,8 @@ use minisign::PublicKey;
 use url::Url;
 
 use super::registry::Repository;
+use super::retry::retried;
 use super::{Component, signature};
-use crate::capability::http::is_public;
 use crate::files;
 use crate::http::{self, Client, Error, Kind, Method, Reply, Request, StatusCode};
 use crate::model::Digest;
@@ -130,7 +130,7 @@ impl<'a> Fetcher<'a> {
             let not_needed = || Ok(Vec::new());
             match wanted.source {
                 Source::Registry(url) => {
-                    let mut repository = Repository::new(self, url, wanted.within.is_some())?;
+                    let mut repository = Repository::new(&self.client, url, wanted.within)?;
                     let bytes = repository.component(digest, limit)?;
                     Ok((
                         bytes,
@@ -142,8 +142,9 @@ impl<'a> Fetcher<'a> {
                         Some(sources) => sources.iter().any(|source| source.covers(next)),
                         None => next.scheme() == "https" || next.origin() == url.origin(),
                     };
-                    let get =
-                        |url: Url, limit| Ok(self.get(request(url, limit), allowed)?.ok()?.body);
+                    let get = |url: Url, limit| {
+                        retried(|| Ok(self.get(request(url.clone(), limit), allowed)?.ok()?.body))
+                    };
                     let mut beside = url.clone();
                     beside.set_path(&format!("{}.minisig", url.path()));
                     let bytes = get(url.clone(), limit)?;
@@ -173,11 +174,7 @@ impl<'a> Fetcher<'a> {
     }
 
     /// A GET that goes, and is redirected, only where `allowed` agrees.
-    pub(super) fn get(
-        &self,
-        request: Request,
-        allowed: impl Fn(&Url) -> bool,
-    ) -> http::Result<Reply> {
+    fn get(&self, request: Request, allowed: impl Fn(&Url) -> bool) -> http::Result<Reply> {
         http::follow(&request, |request| match allowed(&request.url) {
             true => self.client.send(request),
             false => Err(Error::about(
@@ -186,21 +183,6 @@ impl<'a> Fetcher<'a> {
                 "is not a place that hooks may be fetched from",
             )),
         })
-    }
-
-    /// A GET to a host that nobody vouched for: HTTPS on a public address, or nothing.
-    pub(super) fn get_public(&self, request: &Request) -> http::Result<Reply> {
-        let addresses = http::resolve(&request.url, request.timeout)?;
-        if request.url.scheme() != "https"
-            || !addresses.iter().all(|address| is_public(address.ip()))
-        {
-            return Err(Error::about(&request.url, Kind::Settings, "is not a public HTTPS server"));
-        }
-        self.client.send_to(&addresses, request)
-    }
-
-    pub(super) fn client(&self) -> &Client {
-        &self.client
     }
 }
 

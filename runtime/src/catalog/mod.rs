@@ -7,6 +7,7 @@ mod fetch;
 mod info;
 mod registry;
 mod resolve;
+mod retry;
 pub mod signature;
 mod tenant;
 
@@ -19,6 +20,7 @@ use anyhow::{Result, bail, ensure};
 pub use component::Component;
 pub use fetch::{Fetcher, Wanted};
 pub use info::{EACH_ITS_OWN, HookInfo};
+pub use registry::{Artifact, PinsManifest, Reference, Repository};
 pub use resolve::is_this_binary;
 
 use crate::http::Client;

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::blocking::ClientBuilder;
 use reqwest::header::HeaderMap;
 pub use reqwest::{Method, StatusCode};
@@ -223,6 +224,11 @@ impl Reply {
     pub fn invalid(&self, what: &str) -> Error {
         Error::about(&self.url, Kind::Reply, &format!("sent {what}"))
     }
+}
+
+/// Whether [`Client::send`] would go through a proxy.
+pub fn is_proxied(url: &Url) -> bool {
+    url.as_str().parse().is_ok_and(|uri| Matcher::from_system().intercept(&uri).is_some())
 }
 
 /// The addresses of a URL's host, IPv4 first.

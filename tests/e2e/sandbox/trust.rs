@@ -92,6 +92,26 @@ fn only_a_component_signed_by_a_trusted_key_is_compiled() {
 }
 
 #[test]
+fn a_trusted_comment_counts_as_it_was_signed() {
+    let node = Node::with_policy(SIGNED_ONLY);
+    let signer = Signer::trusted_by(&node);
+    let commented = |comment: &str| {
+        minisign::sign(None, &signer.0.sk, &small()[..], Some(comment), None).unwrap().into_string()
+    };
+    let with = |signature: String| bringing(inline(&small()).with("signature", signature));
+    for signature in [
+        commented("release 1 "),
+        commented("\trelease 1\t").replace('\n', "\r\n"),
+        commented(""),
+        commented("release 1").replace('\n', " \n\n  "),
+    ] {
+        node.deploy(with(signature)).complete();
+    }
+    let altered = commented("release 1 ").replace("release 1", "release 2");
+    assert_refused(&node, vec![(with(altered), "does not match")]);
+}
+
+#[test]
 fn what_is_not_a_hook_fails_with_the_reason() {
     let node = Node::with_policy("[hook.wasm]\naccept = 'any'");
     node.run(&["hook", "precompile", "json-file"]).ok();

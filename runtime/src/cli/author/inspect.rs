@@ -67,8 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn signer(subject: &Subject, keys: &[PathBuf]) -> Result<Option<String>> {
-    let beside = subject.file.as_ref().map(|file| file.with_added_extension("minisig"));
-    let Some(file) = beside.filter(|file| file.exists()) else {
+    let Some(file) = subject.signature_file() else {
         ensure!(keys.is_empty(), "the component is unsigned: there is no .minisig file beside it");
         return Ok(None);
     };

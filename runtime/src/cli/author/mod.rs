@@ -7,6 +7,7 @@ mod interface;
 mod new;
 mod progress;
 mod project;
+mod push;
 mod run;
 mod subject;
 mod work;
@@ -23,6 +24,7 @@ pub enum Command {
     Build(build::Args),
     Run(Box<run::Args>),
     Inspect(inspect::Args),
+    Push(push::Args),
 }
 
 pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
@@ -31,6 +33,7 @@ pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
         Command::Build(args) => build::run(&desk(paths)?, args),
         Command::Run(args) => run::run(&desk(paths)?, *args),
         Command::Inspect(args) => inspect::run(args),
+        Command::Push(args) => push::run(paths, args),
     }
 }
 

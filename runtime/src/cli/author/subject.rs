@@ -49,6 +49,11 @@ impl Subject {
         }
     }
 
+    /// `FILE.minisig`, if there is one.
+    pub fn signature_file(&self) -> Option<PathBuf> {
+        Some(self.file.as_ref()?.with_added_extension("minisig")).filter(|file| file.exists())
+    }
+
     pub fn into_hook(self, group: &Group, table: Option<&Rules>, paths: &Paths) -> Hook {
         Hook::new(group, table, self.provider, self.component, paths)
     }

@@ -2,7 +2,7 @@ use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::catalog::{Fetcher, Hook, Wanted, signature};
+use crate::catalog::{Fetcher, Hook, PinsManifest, Reference, Wanted, signature};
 use crate::deploy::{Logged, Runner, Setup};
 use crate::model::{Digest, Group};
 use crate::paths::Paths;
@@ -11,7 +11,7 @@ use crate::{files, say};
 
 /// Fetch, verify and compile a component, and put it on the hook path
 ///
-/// It gets no grant: `hook enable` gives one.
+/// It gets no grant: `hook enable` gives one. A private registry gets what `docker login` stored.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield hook install motd.wasm --key lab.pub")]
 pub struct Args {
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     group: Option<Group>,
 
-    /// Its digest; a URL needs one
+    /// Its digest, or that of its manifest in a registry; a URL needs one
     #[arg(long, value_name = "HEX")]
     sha256: Option<Digest>,
 
@@ -42,10 +42,20 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
     let rules = setup.policy.table(&limited_as)?.unwrap_or_default();
     let grant = Grant::new(&limited_as, &rules, paths);
     let keys = signature::read_keys(args.keys)?;
-    let wanted =
-        Wanted { source: &source, sha256: args.sha256, keys: &keys, signature: None, within: None };
+    let in_reference = match &source {
+        Source::Registry(url) => Reference::parse(url)?.manifest,
+        _ => None,
+    };
+    let load = |sha256: Option<Digest>| {
+        let wanted = Wanted { source: &source, sha256, keys: &keys, signature: None, within: None };
+        Fetcher::new(paths, &setup.client).load_with_signature(&wanted, &grant)
+    };
+    // A manifest holds the digest of its component, so its own pins that just as well.
     let (component, signer, signature) =
-        Fetcher::new(paths, &setup.client).load_with_signature(&wanted, &grant)?;
+        load(args.sha256.or(in_reference)).or_else(|error| match error.downcast_ref() {
+            Some(PinsManifest { component }) => load(Some(*component)),
+            None => Err(error),
+        })?;
 
     let group: Group = args
         .group

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::author;
 use crate::paths::Paths;
 
-/// Write, install and enable hooks
+/// Write, publish, install and enable hooks
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  heatshield hook enable script")]
 pub enum Command {
