@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 #[derive(Clone, Debug)]
 pub struct Paths {
     root: PathBuf,
+    is_root_named: bool,
     named_policy: Option<PathBuf>,
     moved_state: Option<PathBuf>,
 }
@@ -41,18 +42,26 @@ pub fn normalized(path: &Path) -> PathBuf {
 impl Paths {
     /// What is not given comes from `HEATSHIELD_ROOT` and `HEATSHIELD_POLICY`.
     pub fn new(root: Option<PathBuf>, policy: Option<PathBuf>) -> Result<Self> {
-        let root = match root.or_else(|| from_env("HEATSHIELD_ROOT")) {
+        let root = root.or_else(|| from_env("HEATSHIELD_ROOT"));
+        let is_root_named = root.is_some();
+        let root = match root {
             Some(root) => normalized(&path::absolute(root)?),
             None if rustix::process::geteuid().is_root() => "/".into(),
             None => user_root()?,
         };
         ensure!(root.to_str().is_some(), "the root {} is not UTF-8", root.display());
         let policy = policy.or_else(|| from_env("HEATSHIELD_POLICY"));
-        Ok(Self { root, named_policy: policy.map(path::absolute).transpose()?, moved_state: None })
+        let named_policy = policy.map(path::absolute).transpose()?;
+        Ok(Self { root, is_root_named, named_policy, moved_state: None })
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Whether the root was asked for, and is not the default.
+    pub fn is_root_named(&self) -> bool {
+        self.is_root_named
     }
 
     /// Whether this process acts for the machine itself, not for a test, an image or a user.

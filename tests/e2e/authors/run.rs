@@ -21,6 +21,22 @@ fn flags_make_the_deployment() {
 }
 
 #[test]
+fn the_machines_own_root_is_refused_and_not_silently_replaced() {
+    let node = Node::new();
+    // With nothing to run or build, the machine would stay untouched even without the refusal.
+    for command in ["run", "build"] {
+        let mut by_variable = node.command(&["hook", command, "absent"]);
+        by_variable.env("HEATSHIELD_ROOT", "/");
+        for mut command in [node.command(&["hook", command, "absent", "--root", "/"]), by_variable]
+        {
+            let ran = Ran::of(command.env("XDG_STATE_HOME", node.root()));
+            assert_eq!(ran.code, 2);
+            assert_contains(ran.stderr, "the root cannot be /");
+        }
+    }
+}
+
+#[test]
 fn it_shows_outputs_time_and_memory() {
     let shown = run(&Node::new(), "print", &["--input", "text=a=b"]).ok();
     for part in ["  | a=b\n", "result = null", "complete", " ms, peak memory ", " MiB"] {

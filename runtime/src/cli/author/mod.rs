@@ -14,7 +14,7 @@ mod work;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::paths::{self, Paths};
 
@@ -42,6 +42,12 @@ fn desk(paths: &Paths) -> Result<Paths> {
     if !paths.is_system() {
         return Ok(paths.clone());
     }
+    ensure!(
+        !paths.is_root_named(),
+        "the root cannot be / here, since a trial would share its state with the machine's agent; \
+         leave out --root and HEATSHIELD_ROOT. --policy names the machine's policy, --allow-write \
+         grants its real directories, and `heatshield apply` deploys to it"
+    );
     Paths::new(Some(paths::user_root()?), paths.named_policy().map(Into::into))
 }
 
