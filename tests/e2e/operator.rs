@@ -1,4 +1,4 @@
-//! `hook list`, `enable`, `install` and `precompile`, and `policy explain`.
+//! `hook list`, `enable`, `disable`, `install`, `uninstall` and `precompile`, and `policy explain`.
 
 use crate::support::*;
 
@@ -85,4 +85,82 @@ fn after_precompile_the_first_deployment_compiles_nothing() {
         node.run(&["apply", &file]).ok().contains("compiling")
     };
     assert_eq!([compiles(&cold), compiles(&image)], [true, false]);
+}
+
+#[test]
+fn disable_stops_a_group_whatever_grants_it_and_enable_gives_back_no_more() {
+    let node = Node::with_policy(
+        "[hook.script]\nexec = 'confined'\n[hook.'lab-*']\nsource = 'builtin:json-file'",
+    );
+    node.write_program("usr/libexec/heat-config/hooks/site", "#!/bin/sh");
+    let one =
+        |group: &str| if group == "script" { script("true") } else { deployment(group, json!({})) };
+    let explain = |group: &str| node.run(&["policy", "explain", group, "--json"]).json()[0].clone();
+    for group in ["script", "site", "lab-1"] {
+        let before = explain(group);
+        for _ in 0..2 {
+            node.run(&["hook", "disable", group]).ok();
+        }
+        node.deploy(one(group)).failed_with(&format!("heatshield hook enable {group}"));
+        node.deploy(one("lab-2")).complete();
+        assert_eq!([&explain(group)["enabled"], &explain(group)["root"]], [false, false]);
+        assert_contains(node.run(&["hook", "list"]).ok(), &format!("{group} is disabled"));
+        node.run(&["policy", "check"]).ok();
+        assert_eq!(node.run(&["hook", "precompile", group]).ok(), format!("{group}: disabled\n"));
+
+        assert_eq!(node.run(&["hook", "enable", group]).code, 2);
+        node.deploy(one(group)).failed_with("is disabled");
+        node.run(&["hook", "enable", group, "--yes"]).ok();
+        assert_eq!(explain(group), before);
+        node.deploy(one(group)).complete();
+    }
+
+    node.run(&["hook", "disable", "hiera"]).ok();
+    node.run(&["hook", "enable", "hiera", "--yes"]).ok();
+    assert_eq!(explain("hiera")["enabled"], true);
+    assert_contains(node.run(&["hook", "disable", "scirpt"]).stderr, "there is no hook");
+}
+
+/// Installs the probe for a group, and grants it programs.
+fn install_probe(node: &Node, group: &str) {
+    let file = repository("tests/hooks/probe.wasm");
+    node.run(&["hook", "install", file.to_str().unwrap(), "--group", group]).ok();
+    node.run(&["hook", "enable", group, "--confined", "--yes"]).ok();
+}
+
+#[test]
+fn uninstall_takes_away_the_hook_and_its_grant() {
+    let node = Node::new();
+    assert_contains(node.run(&["hook", "uninstall", "script"]).stderr, "hook disable script");
+    for group in ["probe", "script"] {
+        install_probe(&node, group);
+        node.write(&format!("var/lib/heat-config/hooks/{group}.wasm.minisig"), "");
+        node.run(&["hook", "uninstall", group]).ok();
+    }
+    for dir in ["var/lib/heat-config/hooks", "etc/heatshield/policy.d"] {
+        assert_eq!(node.path(dir).read_dir().unwrap().count(), 0, "{dir}");
+    }
+    node.deploy(probe(&[])).failed_with("there is no hook");
+    node.deploy(script("true")).failed_with("run programs");
+}
+
+#[test]
+fn uninstall_hands_no_grant_to_another_hook_and_removes_nobody_elses() {
+    let node = Node::new();
+    install_probe(&node, "site");
+    node.write_program("usr/libexec/heat-config/hooks/site", "#!/bin/sh");
+    assert_contains(node.run(&["hook", "uninstall", "site"]).ok(), "hook is now native:");
+    node.deploy(deployment("site", "")).failed_with("is disabled");
+
+    install_probe(&node, "script");
+    let edited = format!("native_fallback = false\n{HOST_SCRIPTS}");
+    node.write("etc/heatshield/policy.d/50-script.toml", &edited);
+    assert_contains(node.run(&["hook", "uninstall", "script"]).ok(), "still has a table");
+    assert_eq!(node.read("etc/heatshield/policy.d/50-script.toml"), edited);
+    node.deploy(script("true")).failed_with("is disabled");
+
+    install_probe(&node, "lab");
+    node.policy("[hook.lab]\nsource = 'builtin:script'");
+    node.run(&["hook", "uninstall", "lab"]).ok();
+    node.deploy(script("true").with("group", "lab")).complete();
 }

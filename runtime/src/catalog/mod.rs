@@ -87,9 +87,10 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    /// Every group that has a table in policy, a file on the hook path or a built-in.
+    /// Every group that has a table in policy, a file on the hook path or a built-in, or is disabled.
     pub fn groups(&self) -> Result<BTreeSet<Group>> {
-        Ok(self.added_groups()?.into_iter().chain(builtin::groups().flat_map(str::parse)).collect())
+        let named = self.added_groups()?.into_iter().chain(self.policy.disabled().cloned());
+        Ok(named.chain(builtin::groups().flat_map(str::parse)).collect())
     }
 
     /// Those groups, and then the patterns in policy.

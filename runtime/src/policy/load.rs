@@ -15,7 +15,7 @@ use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
 use super::pattern::{self, PLACEHOLDER};
-use super::{Policy, Rules, TableName};
+use super::{Policy, Rules, TableName, disabled};
 use crate::files;
 use crate::model::Group;
 use crate::paths::Paths;
@@ -50,7 +50,7 @@ impl Policy {
             let opened = trust::open(&file, Writers::Operator(&owners))?;
             merged.add(&files::text_of(opened, &file)?, &file)?;
         }
-        merged.finish(paths.policy())
+        Ok(Self { disabled: disabled::find(paths)?, ..merged.finish(paths.policy())? })
     }
 
     pub fn files(paths: &Paths) -> Result<Vec<PathBuf>> {

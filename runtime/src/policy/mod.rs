@@ -1,6 +1,7 @@
 //! What the operator allows. Decisions only: nothing here acts on them.
 
 mod advice;
+mod disabled;
 mod limits;
 mod load;
 mod machine;
@@ -10,7 +11,7 @@ mod rules;
 mod source;
 mod spec;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -49,6 +50,8 @@ pub struct Policy {
     /// Each table, or the mistake in it. A pattern's holds the rules for its example.
     #[serde(skip)]
     tables: BTreeMap<TableName, Result<Rules, String>>,
+    #[serde(skip)]
+    disabled: BTreeSet<Group>,
     /// The main file, for messages.
     #[serde(skip)]
     pub file: PathBuf,
@@ -70,8 +73,10 @@ impl Policy {
     }
 
     /// A group's own table, or else that of the one pattern that matches it. A bad one is an error,
-    /// so that no caller can take it for an absent one, which may mean wider rights.
+    /// so that no caller can take it for an absent one, which may mean wider rights. So is that of a
+    /// disabled group.
     pub fn table(&self, group: &Group) -> Result<Option<Rules>> {
+        self.check_enabled(group)?;
         if let Some(own) = self.named(&group.clone().into())? {
             return Ok(Some(own));
         }

@@ -52,6 +52,10 @@ pub fn check(paths: &Paths, policy: &Policy, reach: Reach) -> Vec<Finding> {
     };
     let mut findings = Vec::new();
     for name in &names {
+        if name.pattern().is_none() && policy.is_disabled(name.example()) {
+            findings.push(Finding::ok(format!("{name}: disabled")));
+            continue;
+        }
         let mut found = examine(&mut catalog, paths, name, reach).unwrap_or_else(|error| {
             let table = policy.table_for(name).ok().flatten();
             let header = table.map_or(name.header(), |rules| rules.table_line(name.example()));

@@ -1,5 +1,5 @@
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
@@ -8,12 +8,14 @@ use crate::catalog::Catalog;
 use crate::deploy::Setup;
 use crate::model::{Exec, Group};
 use crate::paths::Paths;
-use crate::policy::{Grant, Rules, ViewKind};
+use crate::policy::{Grant, Policy, Rules, ViewKind};
 use crate::sandbox::observe_machine;
 use crate::text::indented;
 use crate::{files, say};
 
 /// Show what a hook's manifest asks for, and grant it in policy.d
+///
+/// A disabled group that has a grant gets that one back, and no other.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield hook enable script --isolated --yes")]
 pub struct Args {
@@ -38,7 +40,13 @@ const ABOUT_ISOLATED: &str = "Programs are root of a private copy of the machine
     Kernel settings, devices and container engines are out of their reach.";
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let (setup, group, machine) = (Setup::load(paths)?, &args.group, observe_machine(paths));
+    let (mut setup, group, machine) = (Setup::load(paths)?, &args.group, observe_machine(paths));
+    if setup.policy.suppose_enabled(group) && !args.confined && !args.isolated {
+        let info = Catalog::new(paths, &setup.policy, &setup.client).info(&group.clone().into());
+        if let Some(grant) = info.grant.filter(|_| info.enabled || group.is_wasm()) {
+            return restore(paths, &info.source.unwrap_or_default(), grant, args.yes);
+        }
+    }
     if let Some(rules) = setup.policy.table(group)?.filter(|rules| rules.pattern.is_some()) {
         bail!(
             "{} serves {group}, and a table for that group alone would replace it, with all its \
@@ -74,15 +82,35 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
             "Policy has a table for {group} already; `heatshield policy explain {group}` shows what they add up to."
         );
     }
-    let file = paths.policy_dir().join(format!("50-{group}.toml"));
-    let chosen = if args.yes { offers.first() } else { choose(&offers, &file)? };
+    let file = grant_file(paths, group);
+    let question = format!("Write {}?", file.display());
+    let chosen = if args.yes { offers.first() } else { choose(&offers, &question)? };
     let Some(grant) = chosen else {
         say!("Nothing was changed.");
         return Ok(ExitCode::FAILURE);
     };
     files::create_dir(&paths.policy_dir(), 0o755)?;
     files::write(&file, grant.to_toml(paths) + "\n", 0o644)?;
+    files::remove(&Policy::disabling_file(paths, group))?;
     say!("Wrote {}", file.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn grant_file(paths: &Paths, group: &Group) -> PathBuf {
+    paths.policy_dir().join(format!("50-{group}.toml"))
+}
+
+/// Undoes `hook disable`. The manifest may ask for more than the group had, so it is not heard.
+fn restore(paths: &Paths, source: &str, grant: Grant, is_agreed: bool) -> Result<ExitCode> {
+    let file = Policy::disabling_file(paths, &grant.group);
+    say!("The group {} is disabled. Once enabled, {} gets:", grant.group, indented(source, ""));
+    show(&grant, paths);
+    if !is_agreed && choose(&[grant], &format!("Remove {}?", file.display()))?.is_none() {
+        say!("Nothing was changed.");
+        return Ok(ExitCode::FAILURE);
+    }
+    files::remove(&file)?;
+    say!("Removed {}", file.display());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -99,7 +127,7 @@ fn show(grant: &Grant, paths: &Paths) {
     }
 }
 
-fn choose<'a>(offers: &'a [Grant], file: &Path) -> Result<Option<&'a Grant>> {
+fn choose<'a>(offers: &'a [Grant], question: &str) -> Result<Option<&'a Grant>> {
     let (flags, answers) = match offers {
         [_] => ("--yes", "y/N"),
         _ => (
@@ -111,7 +139,7 @@ fn choose<'a>(offers: &'a [Grant], file: &Path) -> Result<Option<&'a Grant>> {
         io::stdin().is_terminal(),
         "there is no terminal to ask on, so nothing was changed; add {flags}"
     );
-    write!(io::stderr(), "Write {}? [{answers}] ", file.display())?;
+    write!(io::stderr(), "{question} [{answers}] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(match answer.trim().to_lowercase().as_str() {

@@ -32,13 +32,14 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<()> {
-    let setup = Setup::load(paths)?;
+    let mut setup = Setup::load(paths)?;
     let source: Source = match args.source.contains("://") {
         true => args.source.parse()?,
         false => path::absolute(&args.source)?.to_string_lossy().parse()?,
     };
     // A named group's table may raise the limits on size and compiling.
     let limited_as = args.group.clone().map_or("GROUP".parse(), Ok)?;
+    setup.policy.suppose_enabled(&limited_as);
     let rules = setup.policy.table(&limited_as)?.unwrap_or_default();
     let grant = Grant::new(&limited_as, &rules, paths);
     let keys = signature::read_keys(args.keys)?;
@@ -69,7 +70,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
     let hook = Hook { signer, ..Hook::new(&limited_as, Some(&rules), provider, component, paths) };
     Runner::new(&setup).compile(&hook, &mut Logged)?;
 
-    let file = paths.installed_hooks().join(format!("{group}.wasm"));
+    let file = installed_file(paths, &group);
     files::create_dir(&paths.installed_hooks(), 0o755)?;
     let beside = file.with_added_extension("minisig");
     signature.map_or_else(|| files::remove(&beside), |text| files::write(&beside, text, 0o644))?;
@@ -78,4 +79,8 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
     say!("  signer  {}", hook.signer.as_deref().unwrap_or("not checked"));
     say!("To grant what it asks for: heatshield hook enable {group}");
     Ok(())
+}
+
+pub(super) fn installed_file(paths: &Paths, group: &Group) -> PathBuf {
+    paths.installed_hooks().join(format!("{group}.wasm"))
 }

@@ -1,8 +1,10 @@
+mod disable;
 mod enable;
 mod install;
 mod list;
 mod precompile;
 mod sign;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -20,7 +22,9 @@ pub enum Command {
     Sign(sign::Args),
     List(list::Args),
     Enable(enable::Args),
+    Disable(disable::Args),
     Install(install::Args),
+    Uninstall(uninstall::Args),
     Precompile(precompile::Args),
 }
 
@@ -30,7 +34,9 @@ pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
         Command::Enable(args) => return enable::run(paths, args),
         Command::Sign(args) => sign::run(args)?,
         Command::List(args) => list::run(paths, args)?,
+        Command::Disable(args) => disable::run(paths, args)?,
         Command::Install(args) => install::run(paths, args)?,
+        Command::Uninstall(args) => uninstall::run(paths, args)?,
         Command::Precompile(args) => precompile::run(paths, args)?,
     }
     Ok(ExitCode::SUCCESS)

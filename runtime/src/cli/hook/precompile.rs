@@ -38,6 +38,13 @@ pub fn run(paths: &Paths, Args { mut groups }: Args) -> Result<()> {
         compile(&runner, builtin::SHIM, &Hook::builtin_as_asked(builtin::SHIM, paths)?)?;
         groups.extend(runner.catalog.names()?.into_iter().filter(|name| !name.example().is_wasm()));
     }
+    groups.retain(|name| {
+        let is_disabled = name.pattern().is_none() && setup.policy.is_disabled(name.example());
+        if is_disabled {
+            say!("{name}: disabled");
+        }
+        !is_disabled
+    });
     // One bad hook must not leave the others uncompiled.
     let mut first_failure = Ok(());
     for group in groups {
