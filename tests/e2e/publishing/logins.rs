@@ -213,7 +213,7 @@ fn a_store_of_blobs_gets_no_login_even_if_it_asks() {
         })
     });
     node.log_in(&registry, PASSWORD);
-    assert_fails(install(&node, &registry), &format!("{} answered 401", store.url));
+    assert_fails(install(&node, &registry), &format!("{} answered 401 Unauthorized\n", store.url));
     push(&node, &registry).ok();
     assert_got_no_login(&store);
     assert!(service.received().is_empty());

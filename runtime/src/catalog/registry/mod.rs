@@ -88,7 +88,9 @@ impl<'a> Repository<'a> {
         let code = body["errors"][0]["code"].as_str().filter(is_code);
         let mut what = format!("answered {}", reply.status);
         what.extend(code.map(|code| format!(" ({code})")));
-        if matches!(reply.status.as_u16(), 401 | 403) {
+        // Until we have an authorization, the only other server that we ask is the token service.
+        let is_about_login = self.is_registry(&reply.url) || self.authorization.is_none();
+        if is_about_login && matches!(reply.status.as_u16(), 401 | 403) {
             what.extend(self.login_advice.iter().map(|advice| format!(": {advice}")));
         }
         let url = reply.url.clone();
