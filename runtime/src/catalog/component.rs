@@ -5,7 +5,7 @@ use wasmparser::{Parser, Payload};
 
 use crate::model::{Digest, Manifest};
 
-/// A component's bytes. They are read once, so those that were verified are those that run.
+/// The bytes of a component, or of a core module for WASI preview 1. They are read once, so those that were verified are those that run.
 pub struct Component {
     pub bytes: Cow<'static, [u8]>,
     pub digest: Digest,
@@ -26,13 +26,17 @@ impl Component {
             "it is native or precompiled code, not a WebAssembly component; give the .wasm file"
         );
         ensure!(
-            !Parser::is_core_wasm(&bytes),
-            "it is a core WebAssembly module, not a component; build it with `heatshield hook build`"
+            Parser::is_component(&bytes) || Parser::is_core_wasm(&bytes),
+            "it is not a WebAssembly component or module"
         );
-        ensure!(Parser::is_component(&bytes), "it is not a WebAssembly component");
-        let manifest = manifest(&bytes).context("it is not a valid WebAssembly component")?;
+        let manifest =
+            manifest(&bytes).context("it is not a valid WebAssembly component or module")?;
         let manifest = manifest.map(Manifest::parse).transpose()?.unwrap_or_default();
         Ok(Self { digest, manifest, bytes })
+    }
+
+    pub fn is_module(&self) -> bool {
+        Parser::is_core_wasm(&self.bytes)
     }
 }
 

@@ -108,6 +108,7 @@ impl Sandbox {
             env: self.hook_environment(),
             memory: limits.memory,
             handles: limits.handles,
+            output: limits.output,
             call,
         }
     }

@@ -70,7 +70,15 @@ impl Mounts {
         Ok(Self { preopened, open: HashMap::new() })
     }
 
-    fn attempt(&self, fd: &Fd, path: &str, kind: fn(String) -> Refusal) -> Attempt {
+    pub(super) fn note_preopened(&mut self, fd: u32, path: &str) {
+        self.open.insert(fd, (path.into(), self.preopened[Path::new(path)]));
+    }
+
+    pub(super) fn note_opened(&mut self, fd: u32, attempt: Attempt) {
+        self.open.insert(fd, (attempt.path, attempt.access));
+    }
+
+    pub(super) fn attempt(&self, fd: &Fd, path: &str, kind: fn(String) -> Refusal) -> Attempt {
         let (base, access) =
             self.open.get(&fd.rep()).cloned().unwrap_or(("/".into(), Access::None));
         let climbs = Path::new(path).components().any(|part| part == Component::ParentDir);
@@ -79,7 +87,7 @@ impl Mounts {
 }
 
 /// One path of one call.
-struct Attempt {
+pub(super) struct Attempt {
     path: PathBuf,
     access: Access,
     climbs: bool,
@@ -102,7 +110,10 @@ impl Attempt {
 }
 
 /// Makes a call unless it concerns the decoy, and tells the pass if it was refused.
-async fn observed<T>(attempts: &[Attempt], call: impl Future<Output = FsResult<T>>) -> Answer<T> {
+pub(super) async fn observed<T>(
+    attempts: &[Attempt],
+    call: impl Future<Output = FsResult<T>>,
+) -> Answer<T> {
     let decoy = attempts.iter().find(|attempt| attempt.access == Access::None);
     let code = match decoy {
         Some(_) => ErrorCode::NotPermitted,
@@ -146,8 +157,7 @@ pub fn watch(linker: &mut Linker<State>) -> Result<()> {
         let state = store.data_mut();
         let directories = state.filesystem().get_directories()?;
         for (fd, path) in &directories {
-            let access = state.mounts.preopened[Path::new(path)];
-            state.mounts.open.insert(fd.rep(), (path.into(), access));
+            state.mounts.note_preopened(fd.rep(), path);
         }
         Ok((directories,))
     })?;
@@ -156,13 +166,9 @@ pub fn watch(linker: &mut Linker<State>) -> Result<()> {
     types.func_wrap_async("[method]descriptor.open-at", |mut store, arguments| {
         Box::new(async move { open_at(store.data_mut(), arguments).await })
     })?;
-    types.func_wrap(
-        "[method]descriptor.symlink-at",
-        |store: StoreContextMut<'_, State>, (fd, _, path): (Fd, String, String)| {
-            let link = store.data().mounts.attempt(&fd, &path, Refusal::Symlink).path;
-            refuse::<()>(Refusal::Symlink(link.to_string_lossy().into()))
-        },
-    )?;
+    types.func_wrap("[method]descriptor.symlink-at", |store, arguments| {
+        symlink_at(store.data(), arguments)
+    })?;
     wrap!(types, "stat-at", stat_at(fd: Fd, flags: PathFlags, path: String), Read(fd, path));
     wrap!(types, "unlink-file-at", unlink_file_at(fd: Fd, path: String), Write(fd, path));
     wrap!(types, "remove-directory-at", remove_directory_at(fd: Fd, path: String), Write(fd, path));
@@ -183,7 +189,12 @@ async fn open_at(
     let answer =
         observed(&attempts, state.filesystem().open_at(fd, how, path, open, flags)).await?;
     if let (Ok(opened), [attempt]) = (&answer.0, attempts) {
-        state.mounts.open.insert(opened.rep(), (attempt.path, attempt.access));
+        state.mounts.note_opened(opened.rep(), attempt);
     }
     Ok(answer)
+}
+
+pub(super) fn symlink_at(state: &State, (fd, _, path): (Fd, String, String)) -> Answer<()> {
+    let link = state.mounts.attempt(&fd, &path, Refusal::Symlink).path;
+    refuse(Refusal::Symlink(link.to_string_lossy().into()))
 }

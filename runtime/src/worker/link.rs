@@ -2,9 +2,10 @@
 
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::error::Context;
-use wasmtime::{Engine, Result, bail, format_err};
+use wasmtime::{Engine, Module, Result, bail, format_err};
 
 use super::State;
+use super::program::{COMMAND_EXPORT, Program};
 
 pub const INTERFACE_VERSION: &str = "1.0.0";
 
@@ -44,27 +45,53 @@ pub(super) fn linker(engine: &Engine) -> Result<Linker<State>> {
     Ok(linker)
 }
 
-/// Machine code for a component that is a hook.
-pub(super) fn compile(engine: &Engine, bytes: &[u8]) -> Result<Vec<u8>> {
-    let component = Component::from_binary(engine, bytes);
-    let component = component.context("the hook is not a valid WebAssembly component")?;
-    link(&linker(engine)?, &component)?;
-    component.serialize()
+/// Compiled WebAssembly.
+pub(super) enum Code {
+    Component(Component),
+    Module(Module),
 }
 
-pub(super) fn link(linker: &Linker<State>, component: &Component) -> Result<InstancePre<State>> {
+pub(super) enum Linked {
+    Hook(InstancePre<State>),
+    Program(Program),
+}
+
+/// Machine code for a hook or a WASI program.
+pub(super) fn compile(engine: &Engine, bytes: &[u8]) -> Result<Vec<u8>> {
+    let code = if wasmparser::Parser::is_core_wasm(bytes) {
+        let module = Module::from_binary(engine, bytes);
+        Code::Module(module.context("the hook is not a valid WebAssembly module")?)
+    } else {
+        let component = Component::from_binary(engine, bytes);
+        Code::Component(component.context("the hook is not a valid WebAssembly component")?)
+    };
+    link(&linker(engine)?, &code)?;
+    match code {
+        Code::Component(component) => component.serialize(),
+        Code::Module(module) => module.serialize(),
+    }
+}
+
+pub(super) fn link(linker: &Linker<State>, code: &Code) -> Result<Linked> {
+    let component = match code {
+        Code::Component(component) => component,
+        Code::Module(module) => return Program::module(module).map(Linked::Program),
+    };
     let kind = component.component_type();
     let exports: Vec<&str> = kind.exports(linker.engine()).map(|(name, _)| name).collect();
     let handler = exports.iter().find_map(|name| name.strip_prefix("heatshield:hook/handler@"));
     let Some(version) = handler else {
+        if exports.iter().any(|name| name.starts_with(COMMAND_EXPORT)) {
+            return Program::command(linker, component).map(Linked::Program);
+        }
         bail!(
             "the component is for another world: it exports {exports:?}, and a hook exports \
-             heatshield:hook/handler@{INTERFACE_VERSION}"
+             heatshield:hook/handler@{INTERFACE_VERSION} or {COMMAND_EXPORT}0.2"
         );
     };
     let linked = linker.instantiate_pre(component).and_then(|linked| {
         bindings::exports::heatshield::hook::handler::GuestIndices::new(&linked)?;
-        Ok(linked)
+        Ok(Linked::Hook(linked))
     });
     linked.map_err(|error| match version {
         INTERFACE_VERSION => format_err!("the component does not fit the world `hook`: {error:#}"),

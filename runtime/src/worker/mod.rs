@@ -10,7 +10,9 @@ mod http;
 mod link;
 mod memory;
 mod modes;
+mod preview1;
 mod process;
+mod program;
 pub mod protocol;
 mod run;
 mod services;
@@ -22,10 +24,13 @@ use std::os::fd::AsFd;
 use serde::de::DeserializeOwned;
 use wasmtime::Result;
 use wasmtime::component::ResourceTable;
+use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 pub use engine::engine_id;
 pub use link::{INTERFACE_VERSION, wit};
+pub use preview1::PREVIEW1;
+pub use program::{COMMAND_EXPORT, NO_START, START};
 use protocol::{Ending, Request};
 
 use crate::capability;
@@ -35,6 +40,8 @@ use crate::confine::{self, Wall};
 struct State {
     wasi: WasiCtx,
     table: ResourceTable,
+    /// For a core module, it takes the place of those two.
+    preview1: Option<WasiP1Ctx>,
     memory: memory::Budget,
     mounts: filesystem::Mounts,
     modes: modes::Writable,

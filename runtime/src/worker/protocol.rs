@@ -37,6 +37,8 @@ pub struct Job {
     pub env: Vec<(String, String)>,
     pub memory: Option<u64>,
     pub handles: u64,
+    /// The limit on output, for what the pass does not see as it is printed.
+    pub output: Option<u64>,
     pub call: Call,
 }
 

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 
 use wasmtime::component::{Component, InstancePre, ResourceTable, ResourceTableError};
-use wasmtime::{Result, Store, Trap};
-use wasmtime_wasi::{I32Exit, WasiCtx};
+use wasmtime::{Engine, Module, Precompiled, Result, Store, Trap};
+use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder};
 
 use super::link::bindings::exports::heatshield::hook::{handler, pruner};
+use super::link::{Code, Linked};
 use super::protocol::{Call, Ending, Job, REQUEST_LIMIT, Request};
 use super::{State, engine, filesystem, http, import, link, listen, memory, modes, tell, wit};
 use crate::confine::{self, Enforced};
@@ -24,7 +25,8 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
 
     let mut job: Job = listen()?;
     let artifact = trust::open(&job.artifact, Writers::Agent).map_err(import)?;
-    let mut store = Store::new(&engine, state(&job)?);
+    let mut wasi = WasiCtx::builder();
+    let mut store = Store::new(&engine, state(&job, &mut wasi)?);
     store.limiter(|state| &mut state.memory);
     store.set_hostcall_fuel(REQUEST_LIMIT);
     job.wall.code = Some(job.artifact.clone());
@@ -37,15 +39,22 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     #[allow(unsafe_code)]
     // SAFETY: the file is the compile worker's output, from a directory that the pass has found
     // to be writable by its own user alone. Were that worker subverted, the wall is up by now.
-    let component = unsafe { Component::deserialize_file(&engine, path) };
-    let ending = match &component {
-        Ok(component) => {
-            let linked = link::link(&linker, component)?;
+    let code = unsafe {
+        match Engine::detect_precompiled_file(&path) {
+            Ok(Some(Precompiled::Module)) => {
+                Module::deserialize_file(&engine, path).map(Code::Module)
+            }
+            _ => Component::deserialize_file(&engine, path).map(Code::Component),
+        }
+    };
+    let ending = match &code {
+        Ok(code) => {
+            let linked = link::link(&linker, code)?;
             // WASI writes files from a second thread. Starting it costs nothing while we wait.
             runtime.spawn_blocking(|| ());
             // No guest code runs until the pass has its journal on disk.
             listen::<()>()?;
-            runtime.block_on(call(&mut store, &linked, job.call)).unwrap_or_else(explain)
+            runtime.block_on(start(&mut store, &linked, wasi, job)).unwrap_or_else(explain)
         }
         Err(error) => Ending::Unloadable(format!("{error:#}")),
     };
@@ -55,23 +64,39 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     listen()
 }
 
-fn state(job: &Job) -> Result<State> {
-    let mut wasi = WasiCtx::builder();
+/// The grants go into `wasi`, which is built once we know whether the code is a program.
+fn state(job: &Job, wasi: &mut WasiCtxBuilder) -> Result<State> {
     wasi.inherit_stdout().inherit_stderr().envs(&job.env).arg("hook");
     // A timeout is a kill from outside, so a blocked thread holds nothing up.
     wasi.allow_blocking_current_thread(true).max_random_size(1 << 20);
-    let mounts = filesystem::Mounts::open(&job.mounts, &job.wall, &mut wasi)?;
+    let mounts = filesystem::Mounts::open(&job.mounts, &job.wall, wasi)?;
     let mut table = ResourceTable::new();
     table.set_max_capacity(job.handles as usize);
     Ok(State {
-        wasi: wasi.build(),
+        wasi: WasiCtx::default(),
         table,
+        preview1: None,
         memory: memory::Budget::new(job.memory),
         mounts,
         modes: modes::Writable::open(&job.mounts, &job.wall)?,
         http: http::Relay::default(),
         document: String::new(),
     })
+}
+
+async fn start(
+    store: &mut Store<State>,
+    linked: &Linked,
+    mut wasi: WasiCtxBuilder,
+    job: Job,
+) -> Result<Ending> {
+    match linked {
+        Linked::Program(program) => program.run(store, wasi, job).await,
+        Linked::Hook(hook) => {
+            store.data_mut().wasi = wasi.build();
+            call(store, hook, job.call).await
+        }
+    }
 }
 
 async fn call(store: &mut Store<State>, linked: &InstancePre<State>, call: Call) -> Result<Ending> {

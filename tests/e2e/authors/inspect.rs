@@ -48,7 +48,7 @@ fn what_is_no_hook_for_this_host_is_explained() {
     let exporting =
         |name: &str| format!("(component (instance $i) (export {name:?} (instance $i)))");
     for (source, cause) in [
-        (exporting("wasi:cli/run@0.2.0"), "for another world"),
+        (exporting("wasi:http/incoming-handler@0.2.0"), "for another world"),
         (exporting("heatshield:hook/handler@1.10.0"), "newer than"),
         ("(module)".into(), "core WebAssembly module"),
     ] {

@@ -5,6 +5,8 @@ mod confined;
 mod leaks;
 mod network;
 mod paths;
+#[cfg(feature = "author")]
+mod programs;
 mod resources;
 mod trust;
 mod walls;

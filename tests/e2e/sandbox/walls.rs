@@ -43,6 +43,7 @@ fn succeeds(node: &Node, canary: &Canary, wall_allows: bool, step: &[&str]) -> b
         env: Vec::new(),
         memory: None,
         handles: 100,
+        output: None,
         call: Call::Apply { deployment, document: "{}".into() },
     };
     let (mut socket, theirs) = UnixStream::pair().unwrap();

@@ -3,6 +3,7 @@
 #[path = "../../hooks/conformance/suite.rs"]
 mod conformance;
 mod examples;
+mod programs;
 mod project;
 mod tutorial;
 

@@ -6,7 +6,12 @@ use crate::support::*;
 
 #[test]
 fn the_tutorial_works_as_written() {
-    let page = std::fs::read_to_string(repository("docs/writing-hooks.md")).unwrap();
+    assert!(follow("docs/writing-hooks.md") > 3);
+}
+
+/// Returns how many lines of output the page promised.
+pub fn follow(page: &str) -> usize {
+    let page = std::fs::read_to_string(repository(page)).unwrap();
     let pieces: Vec<&str> = page.split("```").collect();
     let (mut script, mut promised) = (String::new(), Vec::new());
     for pair in pieces.chunks_exact(2) {
@@ -25,6 +30,6 @@ fn the_tutorial_works_as_written() {
     }
     let node = Node::new();
     let shown = Ran::of(at_desk(&node, "bash").args(["-exc", &script])).ok();
-    assert!(promised.len() > 3);
     promised.iter().for_each(|line| assert_contains(&shown, line));
+    promised.len()
 }

@@ -86,13 +86,17 @@ impl Repository<'_> {
 
 impl Artifact<'_> {
     fn config(&self) -> Value {
-        json!({
+        let mut config = json!({
             "created": humantime::format_rfc3339_seconds(self.created).to_string(),
             "architecture": "wasm",
-            "os": "wasip2",
+            "os": "wasip1",
             "layerDigests": [format!("sha256:{}", self.component.digest)],
-            "component": {"imports": self.imports, "exports": self.exports},
-        })
+        });
+        if !self.component.is_module() {
+            config["os"] = "wasip2".into();
+            config["component"] = json!({"imports": self.imports, "exports": self.exports});
+        }
+        config
     }
 }
 

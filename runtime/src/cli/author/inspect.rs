@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::interface::Interface;
+use super::interface::{Interface, Kind};
 use super::subject::Subject;
 use crate::catalog::signature;
 use crate::cli::table;
@@ -27,13 +27,14 @@ pub struct Args {
     #[arg(long = "key", value_name = "FILE")]
     keys: Vec<PathBuf>,
 
-    /// Print {interface, manifest, imports, exports, size, sha256, signer, verified}
+    /// Print {kind, interface, manifest, imports, exports, size, sha256, signer, verified}
     #[arg(long)]
     json: bool,
 }
 
 #[derive(Serialize)]
 struct Facts<'a> {
+    kind: Option<Kind>,
     interface: Option<&'a str>,
     manifest: &'a Manifest,
     imports: &'a [String],
@@ -49,6 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let subject = Subject::find(&args.component)?;
     let interface = Interface::of(&subject.component.bytes)?;
     let facts = Facts {
+        kind: interface.kind(),
         interface: interface.version(),
         manifest: &subject.component.manifest,
         imports: &interface.imports,
@@ -60,7 +62,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     match args.json {
         true => table::print_json(&facts)?,
-        false => facts.print(interface.prunes())?,
+        false => facts.print(&interface)?,
     }
     interface.check()?;
     Ok(ExitCode::SUCCESS)
@@ -80,11 +82,8 @@ fn signer(subject: &Subject, keys: &[PathBuf]) -> Result<Option<String>> {
 }
 
 impl Facts<'_> {
-    fn print(&self, prunes: bool) -> Result<()> {
-        let world = if prunes { "pruning-hook" } else { "hook" };
-        let interface =
-            self.interface.map(|version| format!("heatshield:hook@{version} ({world})"));
-        row("interface", interface);
+    fn print(&self, interface: &Interface) -> Result<()> {
+        row("interface", interface.describe());
         row("size", [format!("{} ({} bytes)", size(self.size), self.size)]);
         row("sha256", [self.sha256.to_string()]);
         let proof = if self.verified { "verified" } else { "unverified; check it with --key" };

@@ -1,14 +1,27 @@
-//! What a component imports and exports, read without compiling it.
+//! What a component or module imports and exports, read without compiling it.
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
 use wasmparser::{Parser, Payload};
 
-use crate::worker::INTERFACE_VERSION;
+use crate::worker::{COMMAND_EXPORT, INTERFACE_VERSION, NO_START, PREVIEW1, START};
 
 const HANDLER: &str = "heatshield:hook/handler@";
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Hook,
+    /// A program that is a component for `wasi:cli`.
+    Command,
+    /// A program that is a core module for WASI preview 1.
+    Module,
+}
+
 #[derive(Default)]
 pub struct Interface {
+    is_module: bool,
+    /// For a module, the modules that it imports from.
     pub imports: Vec<String>,
     pub exports: Vec<String>,
 }
@@ -19,7 +32,8 @@ impl Interface {
     }
 
     fn read(component: &[u8]) -> wasmparser::Result<Self> {
-        let (mut found, mut depth) = (Self::default(), 0);
+        let mut found = Self { is_module: Parser::is_core_wasm(component), ..Self::default() };
+        let mut depth = 0;
         for payload in Parser::new(0).parse_all(component) {
             match payload? {
                 Payload::Version { .. } => depth += 1,
@@ -34,6 +48,18 @@ impl Interface {
                         found.exports.push(export?.name.name.into());
                     }
                 }
+                Payload::ImportSection(imports) if depth == 1 => {
+                    for import in imports.into_imports() {
+                        found.imports.push(import?.module.into());
+                    }
+                    found.imports.sort();
+                    found.imports.dedup();
+                }
+                Payload::ExportSection(exports) if depth == 1 => {
+                    for export in exports {
+                        found.exports.push(export?.name.into());
+                    }
+                }
                 _ => {}
             }
         }
@@ -45,16 +71,52 @@ impl Interface {
         self.exports.iter().find_map(|name| name.strip_prefix(HANDLER))
     }
 
+    pub fn kind(&self) -> Option<Kind> {
+        if self.is_module {
+            Some(Kind::Module)
+        } else if self.version().is_some() {
+            Some(Kind::Hook)
+        } else {
+            self.command().map(|_| Kind::Command)
+        }
+    }
+
+    fn command(&self) -> Option<&String> {
+        self.exports.iter().find(|name| name.starts_with(COMMAND_EXPORT))
+    }
+
+    /// The interface that the host calls it by.
+    pub fn describe(&self) -> Option<String> {
+        let world = if self.prunes() { "pruning-hook" } else { "hook" };
+        Some(match self.kind()? {
+            Kind::Hook => format!("heatshield:hook@{} ({world})", self.version()?),
+            Kind::Command => format!("{} (a program)", self.command()?),
+            Kind::Module => format!("{PREVIEW1} (a program)"),
+        })
+    }
+
     pub fn prunes(&self) -> bool {
         self.exports.iter().any(|name| name.starts_with("heatshield:hook/pruner@"))
     }
 
     /// Says why this host cannot run it, as far as names tell.
     pub fn check(&self) -> Result<()> {
+        if self.is_module {
+            ensure!(self.exports.iter().any(|name| name == START), NO_START);
+            return match self.imports.iter().find(|name| *name != PREVIEW1) {
+                Some(other) => {
+                    bail!("the program imports from {other:?}, and gets only {PREVIEW1}")
+                }
+                None => Ok(()),
+            };
+        }
         let Some(version) = self.version() else {
+            if self.command().is_some_and(|name| name[COMMAND_EXPORT.len()..].starts_with("0.2.")) {
+                return Ok(());
+            }
             bail!(
                 "the component is for another world: it exports {:?}, and a hook exports \
-                 {HANDLER}{INTERFACE_VERSION}",
+                 {HANDLER}{INTERFACE_VERSION} or {COMMAND_EXPORT}0.2",
                 self.exports
             );
         };

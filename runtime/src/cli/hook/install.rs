@@ -18,7 +18,7 @@ pub struct Args {
     /// A file, https://… or oci://…
     source: String,
 
-    /// The group that it serves [default: the name in its manifest]
+    /// The group that it serves [default: the name in its manifest, or else its file's]
     #[arg(long)]
     group: Option<Group>,
 
@@ -58,10 +58,14 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
             None => Err(error),
         })?;
 
+    let name = match component.manifest.name.as_str() {
+        "" => name_in(&source),
+        name => name.into(),
+    };
     let group: Group = args
         .group
-        .map_or_else(|| component.manifest.name.parse(), Ok)
-        .context("its manifest names no group; add --group")?;
+        .map_or_else(|| name.parse(), Ok)
+        .context("neither its manifest nor its name gives a group; add --group")?;
     anyhow::ensure!(
         !group.is_wasm(),
         "templates bring the hooks of the group wasm; choose another with --group"
@@ -83,4 +87,11 @@ pub fn run(paths: &Paths, args: Args) -> Result<()> {
 
 pub(super) fn installed_file(paths: &Paths, group: &Group) -> PathBuf {
     paths.installed_hooks().join(format!("{group}.wasm"))
+}
+
+/// The name of a file without `.wasm`, or the last part of a repository's.
+fn name_in(source: &Source) -> String {
+    let text = source.to_string();
+    let last = text.rsplit('/').next().unwrap_or_default();
+    last.split([':', '@']).next().unwrap_or_default().trim_end_matches(".wasm").into()
 }
