@@ -24,6 +24,7 @@ pub use registry::{Artifact, PinsManifest, Reference, Repository};
 pub use resolve::is_this_binary;
 
 use crate::http::Client;
+use crate::model::declared::Inputs;
 use crate::model::{Deployment, Group};
 use crate::paths::Paths;
 use crate::policy::{
@@ -68,6 +69,24 @@ impl Hook {
         let (group, component) = (name.parse()?, builtin::component(name)?);
         let rules = Rules::asked_by(&group, &component.manifest, &observe_machine(paths))?;
         Ok(Self::new(&group, Some(&rules), Provider::Builtin(name.into()), component, paths))
+    }
+
+    /// `None` for a hook that takes its inputs as the Python agent's hooks do.
+    pub fn declared_inputs(&self) -> Option<&Inputs> {
+        self.provider.is_authored().then_some(&self.component.manifest.inputs)
+    }
+
+    /// Refuses a deployment whose inputs are not what the manifest declares.
+    pub fn check_inputs(&self, deployment: &Deployment) -> Result<()> {
+        let Some(declared) = self.declared_inputs() else { return Ok(()) };
+        let faults = declared.conform(&mut deployment.whole_inputs());
+        anyhow::ensure!(
+            faults.is_empty(),
+            "bad input: {}. The hook did not start; correct the deployment's `input_values`. \
+             `heatshield hook inspect` lists a hook's inputs",
+            faults.join("; ")
+        );
+        Ok(())
     }
 
     pub fn spec(&self, machine: &Machine) -> Result<SandboxSpec, SpecRefusal> {

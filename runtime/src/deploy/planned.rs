@@ -34,6 +34,7 @@ impl Runner<'_> {
         (planning, earlier, simulation): (&Planning, &Earlier, Simulation),
         observer: &mut dyn Observer,
     ) -> Result<PlannedRun> {
+        hook.check_inputs(deployment)?;
         let (began, paths) = ((log::now(), Instant::now()), &self.setup.paths);
         let (group, manifest) = (&hook.grant.group, &hook.component.manifest);
         let machine = observe_machine_for_run(paths);
@@ -43,7 +44,8 @@ impl Runner<'_> {
 
         let spec = prepared.spec.clone();
         let sandbox = Sandbox::create_after(Some(earlier), spec, paths, &mut self.workers)?;
-        let mut handle = run::start(sandbox, &prepared.artifact, Work::Apply(deployment))?;
+        let (work, declared) = (Work::Apply(deployment), prepared.hook.declared_inputs());
+        let mut handle = run::start(sandbox, &prepared.artifact, work, declared)?;
         handle.simulation = Some(simulation);
         let output = &mut |stream: Stream, bytes: &[u8]| observer.output(stream, bytes);
         let mut report = handle.wait(&self.setup.client, &mut self.workers, output, None)?;

@@ -142,6 +142,7 @@ impl<'a> Runner<'a> {
         deployment: &Deployment,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Execution> {
+        prepared.hook.check_inputs(deployment)?;
         let began = (log::now(), Instant::now());
         let grant = &prepared.spec.grant;
         let mut transaction = changes::begin(&deployment.id, grant, &self.setup.paths)?;
@@ -251,7 +252,7 @@ impl<'a> Runner<'a> {
     ) -> Result<Report> {
         let Setup { paths, client, .. } = self.setup;
         let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
-        let handle = run::start(sandbox, artifact, work)?;
+        let handle = run::start(sandbox, artifact, work, hook.declared_inputs())?;
         if self.more_to_come {
             self.workers.prepare_another(spec);
         }
@@ -271,7 +272,8 @@ impl<'a> Runner<'a> {
         }
         files::remove(artifact)?;
         let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
-        let mut handle = run::start(sandbox, &self.compile(hook, &mut Logged)?, work)?;
+        let artifact = self.compile(hook, &mut Logged)?;
+        let mut handle = run::start(sandbox, &artifact, work, hook.declared_inputs())?;
         handle.canceller = canceller;
         handle.wait(client, &mut self.workers, supervisor, transaction)
     }

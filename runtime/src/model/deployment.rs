@@ -6,6 +6,10 @@ use super::{DeploymentId, Digest, Group, Raw, json, python};
 
 const UNGROUPED: &str = "Heat::Ungrouped";
 
+/// Where an input keeps the list or map that [`coerce`] has turned into text. It is part of the
+/// document, so that it lasts through a hold, a retry and a replay of the record.
+const ORIGINAL: &str = "original_value";
+
 /// The inputs with which one can answer for a deployment.
 const SIGNAL_CREDENTIALS: [&str; 8] = [
     "deploy_signal_id",
@@ -77,7 +81,7 @@ impl Deployment {
 
     /// Of all that a hook is given. The order of keys does not count, since sources differ in it.
     pub fn digest(&self) -> Digest {
-        let mut document = self.document.clone();
+        let mut document = self.native_document();
         document.sort_all_objects();
         Digest::of(document.to_string().as_bytes())
     }
@@ -104,6 +108,27 @@ impl Deployment {
     pub fn inputs(&self) -> Map<String, Value> {
         let pair = |input: &Value| (json::text(&input["name"]), input["value"].clone());
         items(&self.document["inputs"]).iter().map(pair).collect()
+    }
+
+    /// Like [`inputs`](Self::inputs), but a list or map is whole even where its type is `String`.
+    pub fn whole_inputs(&self) -> Map<String, Value> {
+        let pair = |input: &Value| {
+            // The text is what a person approves, so nothing else may take its place.
+            let original = input.get(ORIGINAL).filter(|one| input["value"] == python::text(one));
+            (json::text(&input["name"]), original.unwrap_or(&input["value"]).clone())
+        };
+        items(&self.document["inputs"]).iter().map(pair).collect()
+    }
+
+    /// The document as the Python agent gives it to a hook.
+    pub fn native_document(&self) -> Value {
+        let mut document = self.document.clone();
+        if let Some(Value::Array(inputs)) = document.get_mut("inputs") {
+            for input in inputs.iter_mut().filter_map(Value::as_object_mut) {
+                input.shift_remove(ORIGINAL);
+            }
+        }
+        document
     }
 
     /// Each declared output's name, and whether it is an error output.
@@ -169,7 +194,11 @@ fn coerce(input: &mut Value) -> Result<()> {
     let value = input.get("value");
     let value = value.with_context(|| format!("the input {} has no `value`", input["name"]))?;
     if input["type"] == "String" && !value.is_string() {
-        input["value"] = if value.is_null() { "".into() } else { python::text(value).into() };
+        let text = if value.is_null() { String::new() } else { python::text(value) };
+        let original = std::mem::replace(&mut input["value"], text.into());
+        if original.is_array() || original.is_object() {
+            input[ORIGINAL] = original;
+        }
     }
     Ok(())
 }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::declared::{Inputs, Output};
+
 /// What a hook says of itself and asks for. A manifest asks; only policy grants.
 ///
 /// Unknown keys are ignored, so that a hook built for a later host still loads.
@@ -24,6 +26,8 @@ pub struct Manifest {
     pub paths: BTreeMap<String, PathBuf>,
     /// Whether the hook exports `pruner`.
     pub prune: bool,
+    pub inputs: Inputs,
+    pub outputs: BTreeMap<String, Output>,
 }
 
 /// How a hook's native programs run.

@@ -1,5 +1,6 @@
 //! Plain types, and the parsing that makes them trustworthy.
 
+pub mod declared;
 mod deployment;
 mod digest;
 pub mod document;

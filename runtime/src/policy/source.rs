@@ -120,6 +120,11 @@ impl Provider {
         table.cloned().unwrap_or(Rules { exec, ..Rules::default() })
     }
 
+    /// Whether the component is someone's own, and not one inside this binary.
+    pub fn is_authored(&self) -> bool {
+        !matches!(self, Self::Builtin(_)) && self.native_hook().is_none()
+    }
+
     pub fn native_hook(&self) -> Option<&Path> {
         match self {
             Self::Native(path) => Some(path),

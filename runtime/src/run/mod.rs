@@ -32,6 +32,7 @@ use watch::{Halt, Watch};
 use crate::capability::Refusal;
 use crate::changes::Transaction;
 use crate::http::Client;
+use crate::model::declared::Inputs;
 use crate::model::{Deployment, json};
 use crate::policy::LimitedBy;
 use crate::sandbox::tracer::Findings;
@@ -119,9 +120,15 @@ pub struct Activity {
     pub limited_by: LimitedBy,
 }
 
-/// Has the sandbox's worker load a compiled hook.
-pub fn start(mut sandbox: Sandbox, artifact: &Path, work: Work<'_>) -> Result<RunHandle> {
-    let job = protocol::encode(&sandbox.job(artifact, call(work, &sandbox)))?;
+/// Has the sandbox's worker load a compiled hook. Without `declared`, the hook gets its inputs as
+/// the Python agent's hooks do.
+pub fn start(
+    mut sandbox: Sandbox,
+    artifact: &Path,
+    work: Work<'_>,
+    declared: Option<&Inputs>,
+) -> Result<RunHandle> {
+    let job = protocol::encode(&sandbox.job(artifact, call(work, declared, &sandbox)))?;
     // If the worker has died, waiting for it gives the cause.
     let _ = std::io::Write::write_all(&mut sandbox.worker.socket, &job);
     Ok(RunHandle { canceller: Canceller::default(), simulation: None, sandbox })
@@ -215,7 +222,7 @@ impl Display for Cancellation {
     }
 }
 
-fn call(work: Work<'_>, sandbox: &Sandbox) -> Call {
+fn call(work: Work<'_>, declared: Option<&Inputs>, sandbox: &Sandbox) -> Call {
     let (grant, config_dir) =
         (&sandbox.spec.grant, sandbox.config_dir().to_string_lossy().into_owned());
     let shown = |deployment: &Deployment| {
@@ -228,17 +235,27 @@ fn call(work: Work<'_>, sandbox: &Sandbox) -> Call {
     match work {
         Work::Apply(deployment) => {
             let deployment = shown(deployment);
-            let document = deployment.document.to_string();
-            Call::Apply { deployment: Box::new(to_wit(&deployment, &config_dir)), document }
+            let document = deployment.native_document().to_string();
+            let deployment = Box::new(to_wit(&deployment, declared, &config_dir));
+            Call::Apply { deployment, document }
         }
         Work::Prune(current) => {
-            let current = current.iter().map(|kept| to_wit(&shown(kept), &config_dir)).collect();
-            Call::Prune { config_dir, current }
+            let current = current.iter().map(|kept| to_wit(&shown(kept), declared, &config_dir));
+            Call::Prune { current: current.collect(), config_dir }
         }
     }
 }
 
-fn to_wit(deployment: &Deployment, config_dir: &str) -> wit::Deployment {
+fn to_wit(deployment: &Deployment, declared: Option<&Inputs>, config_dir: &str) -> wit::Deployment {
+    let inputs = match declared {
+        Some(declared) => {
+            let mut inputs = deployment.whole_inputs();
+            // A fault has stopped `apply` by now, and a clean-up must hear of faulty deployments too.
+            declared.conform(&mut inputs);
+            inputs
+        }
+        None => deployment.inputs(),
+    };
     let entry = |(name, value): (&String, &serde_json::Value)| wit::Entry {
         name: name.clone(),
         value: value.to_string(),
@@ -255,7 +272,7 @@ fn to_wit(deployment: &Deployment, config_dir: &str) -> wit::Deployment {
         action: deployment.action().into(),
         config: deployment.document["config"].to_string(),
         options: options.map(entry).collect(),
-        inputs: deployment.inputs().iter().map(entry).collect(),
+        inputs: inputs.iter().map(entry).collect(),
         outputs: deployment.outputs().map(output).collect(),
         config_dir: config_dir.into(),
     }

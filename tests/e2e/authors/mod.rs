@@ -2,6 +2,7 @@
 
 #[path = "../../hooks/conformance/suite.rs"]
 mod conformance;
+mod declared;
 mod inspect;
 #[cfg(feature = "author")]
 mod projects;

@@ -64,6 +64,11 @@ fn a_bad_manifest_stops_the_build() {
         ("name = 'a'\nhttp = ['example.org']", "a scheme, a host"),
         ("name = '../a'", "`name` must be"),
         ("name = a", "line 1"),
+        ("name = 'a'\n[inputs.b]\ndefualt = 1", "the input `b`: unknown key `defualt`"),
+        ("name = 'a'\n[inputs.b]\ntype = 'int'", "unknown type `int`"),
+        ("name = 'a'\n[outputs.b]\ntype = 'int'", "the output `b`: unknown type"),
+        ("name = 'a'\n[inputs.b]\ntype = 'map'\ndefault = 1", "its default must be a map"),
+        ("name = 'a'\n[inputs.deploy_action]", "Heat sets"),
         ("\u{feff}name = 'a'\r\n", "cannot tell the hook's language"),
     ] {
         node.write("hook.toml", manifest);

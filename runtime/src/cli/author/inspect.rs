@@ -5,15 +5,17 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::hot;
 use super::interface::{Interface, Kind};
 use super::subject::Subject;
 use crate::catalog::signature;
 use crate::cli::table;
+use crate::model::declared::{Input, Output};
 use crate::model::{Digest, Manifest};
 use crate::text::inert;
 use crate::{files, say};
 
-/// Show a component's interface version, manifest, imports, size, digest and signer
+/// Show a component's interface version, manifest, inputs, outputs, size, digest and signer
 ///
 /// Runs and compiles nothing. Exits 2 if it is no hook for this heatshield.
 #[derive(clap::Args)]
@@ -30,6 +32,10 @@ pub struct Args {
     /// Print {kind, interface, manifest, imports, exports, size, sha256, signer, verified}
     #[arg(long)]
     json: bool,
+
+    /// Print only a HOT template that deploys the hook
+    #[arg(long, conflicts_with = "json")]
+    template: bool,
 }
 
 #[derive(Serialize)]
@@ -60,9 +66,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         signer: signer(&subject, &args.keys)?,
         verified: !args.keys.is_empty(),
     };
-    match args.json {
-        true => table::print_json(&facts)?,
-        false => facts.print(&interface)?,
+    let template = hot::template(&subject.name(), facts.manifest);
+    if args.json {
+        table::print_json(&facts)?;
+    } else if args.template {
+        say!("{}", template.trim_end());
+    } else {
+        facts.print(&interface)?;
+        if !facts.manifest.inputs.0.is_empty() || !facts.manifest.outputs.is_empty() {
+            say!("\nA template that deploys it:\n\n{}", template.trim_end());
+        }
     }
     interface.check()?;
     Ok(ExitCode::SUCCESS)
@@ -92,11 +105,34 @@ impl Facts<'_> {
         let unset = serde_json::to_value(Manifest::default())?;
         let manifest = serde_json::to_value(self.manifest)?;
         let members = manifest.as_object().into_iter().flatten();
+        let members = members.filter(|(key, _)| !["inputs", "outputs"].contains(&key.as_str()));
         let line = |(key, value): (&String, &Value)| format!("{key} = {value}");
         row("manifest", members.filter(|(key, value)| unset[key] != **value).map(line));
+        row("inputs", self.manifest.inputs.0.iter().map(input_line));
+        row("outputs", self.manifest.outputs.iter().map(output_line));
         row("imports", self.imports.iter().cloned());
         row("exports", self.exports.iter().cloned());
         Ok(())
+    }
+}
+
+fn input_line((name, input): (&String, &Input)) -> String {
+    let need = match &input.default {
+        Some(default) => format!("default {default}"),
+        None if input.is_required() => "required".into(),
+        None => "optional".into(),
+    };
+    with_description(format!("{name} ({}, {need})", input.kind), &input.description)
+}
+
+fn output_line((name, output): (&String, &Output)) -> String {
+    with_description(format!("{name} ({})", output.kind), &output.description)
+}
+
+fn with_description(line: String, description: &str) -> String {
+    match Vec::from_iter(description.split_whitespace()).join(" ").as_str() {
+        "" => line,
+        description => format!("{line}: {description}"),
     }
 }
 

@@ -2,6 +2,9 @@
 
 mod allow;
 mod build;
+#[cfg(feature = "author")]
+mod declarations;
+mod hot;
 mod inspect;
 mod interface;
 mod new;

@@ -47,11 +47,7 @@ impl Project {
     pub fn check_manifest(&self, paths: &crate::paths::Paths) -> Result<()> {
         let check = || {
             let manifest = Manifest::parse(self.manifest_text.as_bytes())?;
-            let known = toml::Table::try_from(&manifest)?;
-            for key in self.manifest_text.parse::<toml::Table>()?.keys() {
-                let keys = || Vec::from_iter(known.keys().map(String::as_str)).join(", ");
-                ensure!(known.contains_key(key), "unknown key `{key}`; the keys are {}", keys());
-            }
+            super::declarations::check(&manifest, &self.manifest_text.parse()?)?;
             let machine = crate::sandbox::observe_machine(paths);
             crate::policy::Rules::asked_by(&self.group, &manifest, &machine).map(drop)
         };
