@@ -10,7 +10,8 @@ import (
 type Deployment struct {
 	// ID is new for every action and update. It is safe to use as a file name.
 	ID string
-	// Name stays the same across updates. The template chooses it: check it before use in a path.
+	// Name lasts across updates only if the template sets it, and need not be unique. Check it
+	// before use in a path.
 	Name string
 	// Group is the group that chose this hook.
 	Group string
@@ -26,6 +27,9 @@ type Deployment struct {
 	Outputs []DeclaredOutput
 	// ConfigDir is the directory that the hook may always write. In the sandbox it is the current one.
 	ConfigDir string
+	// Key is the same for every action and update of one resource of one stack. It is safe to use
+	// as a file name.
+	Key string
 }
 
 // DeclaredOutput is an output that the template asks for.

@@ -35,9 +35,10 @@ type applyResult struct {
 	outputs span
 }
 
-//go:wasmexport heatshield:hook/handler@1.0.0#apply
+//go:wasmexport heatshield:hook/handler@1.1.0#apply
 func exportApply(address uint32) uint32 {
 	d := view[deploymentRecord](span{address: address, length: 1})[0].decode()
+	d.Key = hostKey(d.ID)
 	var outputs Outputs
 	err := within(d.ConfigDir, func() (err error) {
 		if handler == nil {
@@ -59,12 +60,16 @@ func exportApply(address uint32) uint32 {
 	return lend(&applyResult{failed: true, first: lendText(err.Error()), status: int32(failure.Status), outputs: entries})
 }
 
-//go:wasmexport heatshield:hook/pruner@1.0.0#prune
+//go:wasmexport heatshield:hook/pruner@1.1.0#prune
 func exportPrune(dir, dirLength, list, listLength uint32) uint32 {
 	configDir := span{address: dir, length: dirLength}.text()
 	var current []*Deployment
 	for _, record := range view[deploymentRecord](span{address: list, length: listLength}) {
 		current = append(current, record.decode())
+	}
+	// A call to the host ends the loan of the records, so this comes after they are all read.
+	for _, d := range current {
+		d.Key = hostKey(d.ID)
 	}
 	err := within(configDir, func() error {
 		if pruner == nil {

@@ -51,6 +51,16 @@ func Handle(apply func(d *Deployment) (Outputs, error)) { handler = apply }
 // and the group's current deployments. Call it from init, and set prune = true in hook.toml.
 func HandlePrune(prune func(configDir string, current []*Deployment) error) { pruner = prune }
 
+// Hostname returns the machine's host name, which os.Hostname does not in the sandbox. Policy must
+// grant exec, or read = ["/etc/hostname"].
+func Hostname() (string, error) {
+	name, err := hostName()
+	if err != nil {
+		return "", fmt.Errorf("failed to get the host name: %w", err)
+	}
+	return name, nil
+}
+
 // within calls work in the config dir, and turns a panic into an error.
 func within(configDir string, work func() error) (err error) {
 	defer func() {

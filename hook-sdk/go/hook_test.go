@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 )
@@ -53,6 +54,17 @@ func TestWriteFileReplacesContentAndMode(t *testing.T) {
 	found, _ := os.Stat(path)
 	if err != nil || string(content) != "new" || found.Mode() != 0o400 {
 		t.Fatalf("got %q, %v, %v", content, found, err)
+	}
+}
+
+func TestALinkIsReplacedAndUnitsAreLeftAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "current")
+	err := errors.Join(Symlink("one", path), Symlink("two", path))
+	if target, _ := os.Readlink(path); err != nil || target != "two" {
+		t.Errorf("got %q, %v", target, err)
+	}
+	if err := ControlUnit(Stop, "no-such-unit"); err == nil || !strings.Contains(err.Error(), "only under heatshield") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -29,13 +30,41 @@ func hostDocument(d *Deployment) map[string]any {
 
 func hostSetMode(path string, mode fs.FileMode) error { return os.Chmod(path, mode) }
 
-func hostCreate(path string, mode fs.FileMode) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+func hostSetOwner(path string, _ Owner) error {
+	_, err := os.Stat(path)
+	return err
+}
+
+func hostWrite(path string, content []byte, mode fs.FileMode, _ Owner) error {
+	draft, err := os.CreateTemp(filepath.Dir(path), ".heatshield-draft-")
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Chmod(mode), file.Close())
+	defer os.Remove(draft.Name())
+	_, err = draft.Write(content)
+	if err = errors.Join(err, draft.Chmod(mode), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
 }
+
+func hostSymlink(target, path string) error {
+	if _, err := os.Readlink(path); err == nil {
+		// If it stays, making the new one fails.
+		_ = os.Remove(path)
+	}
+	return os.Symlink(target, path)
+}
+
+func hostName() (string, error) { return os.Hostname() }
+
+// A unit test must not restart the services of the machine that it runs on.
+var errNoHost = errors.New("units can be reached only under heatshield; use `heatshield hook run`")
+
+func hostControl(UnitAction, string) error { return errNoHost }
+func hostDaemonReload() error              { return errNoHost }
+func hostIsActive(string) (bool, error)    { return false, errNoHost }
+func hostIsEnabled(string) (bool, error)   { return false, errNoHost }
 
 func hostRun(c *Cmd, to output) (Finished, error) {
 	limit := context.Background()

@@ -27,21 +27,35 @@ type runResult struct {
 	stdout, stderr span
 }
 
-//go:wasmimport heatshield:hook/host@1.0.0 document
+//go:wasmimport heatshield:hook/host@1.1.0 document
 func importDocument(result uint32)
 
-//go:wasmimport heatshield:hook/files@1.0.0 set-mode
+//go:wasmimport heatshield:hook/host@1.1.0 key-of
+func importKeyOf(id, idLength, result uint32)
+
+//go:wasmimport heatshield:hook/host@1.1.0 host-name
+func importHostName(result uint32)
+
+//go:wasmimport heatshield:hook/files@1.1.0 set-mode
 func importSetMode(path, pathLength, mode, result uint32)
 
-//go:wasmimport heatshield:hook/files@1.0.0 create
-func importCreate(path, pathLength, mode, result uint32)
+//go:wasmimport heatshield:hook/files@1.1.0 write
+func importWrite(path, pathLength, content, contentLength, mode uint32,
+	hasUser bool, user, userLength uint32, hasGroup bool, group, groupLength, result uint32)
 
-//go:wasmimport heatshield:hook/process@1.0.0 run
+//go:wasmimport heatshield:hook/files@1.1.0 set-owner
+func importSetOwner(path, pathLength uint32,
+	hasUser bool, user, userLength uint32, hasGroup bool, group, groupLength, result uint32)
+
+//go:wasmimport heatshield:hook/files@1.1.0 symlink
+func importSymlink(target, targetLength, path, pathLength, result uint32)
+
+//go:wasmimport heatshield:hook/process@1.1.0 run
 func importRun(program, programLength, args, argsLength, env, envLength uint32,
 	hasDir bool, dir, dirLength, stdin, stdinLength uint32,
 	capture, hasTimeout bool, timeout uint64, result uint32)
 
-//go:wasmimport heatshield:hook/process@1.0.0 tee
+//go:wasmimport heatshield:hook/process@1.1.0 tee
 func importTee(program, programLength, args, argsLength, env, envLength uint32,
 	hasDir bool, dir, dirLength, stdin, stdinLength uint32,
 	capture, hasTimeout bool, timeout uint64, result uint32)
@@ -66,15 +80,63 @@ func hostDocument(*Deployment) map[string]any {
 	return document
 }
 
-func hostSetMode(path string, mode fs.FileMode) error { return callFiles(importSetMode, path, mode) }
-func hostCreate(path string, mode fs.FileMode) error  { return callFiles(importCreate, path, mode) }
-
-func callFiles(call func(_, _, _, _ uint32), path string, mode fs.FileMode) error {
+// hostKey reads an option<string>, which is laid out as a verdict is. The text of none is empty.
+func hostKey(id string) string {
 	begin()
 	defer end()
 	var result verdict
-	name := lendText(path)
-	call(name.address, name.length, uint32(mode), lend(&result))
+	name := lendText(id)
+	importKeyOf(name.address, name.length, lend(&result))
+	return result.message.text()
+}
+
+func hostName() (string, error) {
+	begin()
+	defer end()
+	var result verdict
+	importHostName(lend(&result))
+	if result.failed {
+		return "", errors.New(result.message.text())
+	}
+	return result.message.text(), nil
+}
+
+func hostSetMode(path string, mode fs.FileMode) error {
+	return attempt(func(result uint32) {
+		name := lendText(path)
+		importSetMode(name.address, name.length, uint32(mode), result)
+	})
+}
+
+func hostSetOwner(path string, owner Owner) error {
+	return attempt(func(result uint32) {
+		name, user, group := lendText(path), lendText(owner.User), lendText(owner.Group)
+		importSetOwner(name.address, name.length,
+			owner.User != "", user.address, user.length, owner.Group != "", group.address, group.length, result)
+	})
+}
+
+func hostWrite(path string, content []byte, mode fs.FileMode, owner Owner) error {
+	return attempt(func(result uint32) {
+		name, data, user, group := lendText(path), lendList(content), lendText(owner.User), lendText(owner.Group)
+		importWrite(name.address, name.length, data.address, data.length, uint32(mode),
+			owner.User != "", user.address, user.length, owner.Group != "", group.address, group.length, result)
+	})
+}
+
+func hostSymlink(target, path string) error {
+	return attempt(func(result uint32) {
+		to, name := lendText(target), lendText(path)
+		importSymlink(to.address, to.length, name.address, name.length, result)
+	})
+}
+
+// attempt makes a call that returns a result<_, string>. What call lends lasts until it returns.
+func attempt(call func(result uint32)) error {
+	begin()
+	defer end()
+	var result verdict
+	call(lend(&result))
 	if result.failed {
 		return errors.New(result.message.text())
 	}

@@ -3,7 +3,7 @@ package hook
 // Memory that the host reads or writes, laid out by the component model's canonical ABI.
 //
 // Generated bindings would need a module from the network, which asks for Go 1.27.
-// wit/hook.wit never changes and is small, so the *_wasip1.go files spell it out instead.
+// wit/hook.wit only grows and is small, so the *_wasip1.go files spell it out instead.
 
 import (
 	"strings"

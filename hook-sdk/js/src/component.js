@@ -1,5 +1,6 @@
 // The component's exports, which call the author's hook.js.
 
+import { keyOf } from "heatshield:hook/host@1.1.0";
 import * as authored from "#hook";
 import { Deployment } from "./deployment.js";
 import { Failure } from "./failure.js";
@@ -60,6 +61,7 @@ function decode(deployment) {
     Object.fromEntries(entries.map(({ name, value }) => [name, JSON.parse(value)]));
   return new Deployment({
     ...deployment,
+    key: keyOf(deployment.id) ?? "",
     config: JSON.parse(deployment.config),
     options: members(deployment.options),
     inputs: members(deployment.inputs),

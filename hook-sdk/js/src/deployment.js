@@ -8,7 +8,9 @@ import { Mismatch, member } from "./lenient.js";
 export class Deployment {
   /** New for every action and update. Safe to use as a file name. */
   id = "test-id";
-  /** Stays the same across updates. The template chooses it: check it before use in a path. */
+  /** The same for every action and update of one resource of one stack. Safe as a file name. */
+  key = "test-key";
+  /** It lasts across updates only if the template sets it. Check it before use in a path. */
   name = "test";
   /** The group that chose this hook. */
   group = "test";

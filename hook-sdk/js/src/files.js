@@ -5,6 +5,12 @@ import * as host from "#host";
 import { absolute, bytesOf, parentOf } from "./values.js";
 
 /**
+ * Each is a name or a number, and one that is left out stays as it is. A test in Node.js leaves
+ * owners alone, so it needs no root.
+ * @typedef {{user?: string | number, group?: string | number}} Owner
+ */
+
+/**
  * @param {string} path
  * @returns {Uint8Array}
  */
@@ -18,21 +24,26 @@ export function readText(path) {
 }
 
 /**
- * Replaces a file in one step, so that no reader sees half of it or a wider mode.
+ * Replaces a file in one step, so that no reader sees half of it or a wider mode. It keeps its user
+ * and its group, unless they are given.
  * @param {string} path
  * @param {string | Uint8Array} content
  * @param {number} mode
+ * @param {Owner} [owner]
  */
-export function write(path, content, mode) {
+export function write(path, content, mode, owner = {}) {
   if (!Number.isInteger(mode)) throw new TypeError("files.write needs a mode, such as 0o644");
-  const draft = absolute(parentOf(locate(path)), ".heatshield-draft");
-  const createdWith = (mode & 0o755) | 0o200;
-  // An interrupted run may have left one.
-  remove(draft);
-  host.create(draft, createdWith);
-  host.fill(draft, bytesOf(content));
-  if (mode !== createdWith) setMode(draft, mode);
-  host.rename(draft, locate(path));
+  host.write(locate(path), bytesOf(content), mode & 0o777, spelt(owner));
+}
+
+/**
+ * Makes `path` a symbolic link to `target`, and replaces a link that is there in one step. Both
+ * must lie inside `write` in policy.
+ * @param {string} target
+ * @param {string} path
+ */
+export function symlink(target, path) {
+  host.symlink(target, locate(path));
 }
 
 /**
@@ -77,6 +88,20 @@ export function createDir(path, mode) {
  */
 export function setMode(path, mode) {
   host.setMode(locate(path), mode & 0o777);
+}
+
+/**
+ * Changes the owner of one of the hook's own files or directories.
+ * @param {string} path
+ * @param {Owner} owner
+ */
+export function setOwner(path, owner) {
+  host.setOwner(locate(path), spelt(owner));
+}
+
+/** @param {Owner} owner */
+function spelt({ user, group }) {
+  return { user: user?.toString(), group: group?.toString() };
 }
 
 /** @param {string} path */

@@ -1,20 +1,21 @@
 // The host's functions in Node.js, so that hooks can be unit-tested natively.
 
 import { spawnSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { constants } from "node:os";
 import process from "node:process";
-import { RunError } from "./failure.js";
+import { Failure, RunError } from "./failure.js";
+import { absolute } from "./values.js";
 
 export {
   chmodSync as setMode,
   mkdirSync as createDir,
   readdirSync as list,
   readFileSync as read,
-  renameSync as rename,
   unlinkSync as remove,
-  writeFileSync as fill,
 } from "node:fs";
+export { hostname as hostName } from "node:os";
 export { cwd as currentDir } from "node:process";
 
 /**
@@ -40,12 +41,54 @@ export function isDirectory(path) {
 
 /**
  * @param {string} path
- * @param {number} mode
+ * @param {object} _owner
  */
-export function create(path, mode) {
-  fs.writeFileSync(path, "", { flag: "wx", mode });
-  fs.chmodSync(path, mode);
+export function setOwner(path, _owner) {
+  fs.statSync(path);
 }
+
+/**
+ * @param {string} path
+ * @param {Uint8Array} content
+ * @param {number} mode
+ * @param {object} _owner
+ */
+export function write(path, content, mode, _owner) {
+  const draft = absolute(path, `../.heatshield-draft-${randomUUID()}`);
+  try {
+    fs.writeFileSync(draft, content, { flag: "wx", mode: 0o600 });
+    fs.chmodSync(draft, mode);
+    fs.renameSync(draft, path);
+  } finally {
+    fs.rmSync(draft, { force: true });
+  }
+}
+
+/**
+ * @param {string} target
+ * @param {string} path
+ */
+export function symlink(target, path) {
+  if (fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) fs.unlinkSync(path);
+  fs.symlinkSync(target, path);
+}
+
+/**
+ * A unit test must not restart the services of the machine that it runs on.
+ * @type {(...words: string[]) => never}
+ */
+const noHost = () => {
+  throw new Failure("units can be reached only under heatshield; use `heatshield hook run`");
+};
+
+/** @type {(action: string, unit: string) => void} */
+export const control = noHost;
+/** @type {() => void} */
+export const daemonReload = noHost;
+/** @type {(unit: string) => boolean} */
+export const isActive = noHost;
+/** @type {(unit: string) => boolean} */
+export const isEnabled = noHost;
 
 /**
  * @param {import("./process.js").Command} command

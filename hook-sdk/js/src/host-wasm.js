@@ -1,10 +1,12 @@
 // The host's functions inside the sandbox.
 
-import * as modes from "heatshield:hook/files@1.0.0";
-import * as host from "heatshield:hook/host@1.0.0";
-import * as programs from "heatshield:hook/process@1.0.0";
+import * as files from "heatshield:hook/files@1.1.0";
+import * as host from "heatshield:hook/host@1.1.0";
+import * as programs from "heatshield:hook/process@1.1.0";
+import * as units from "heatshield:hook/services@1.1.0";
 import { getEnvironment } from "wasi:cli/environment@0.2.12";
-import { RunError } from "./failure.js";
+import { Failure, RunError } from "./failure.js";
+import { codeIn } from "./values.js";
 
 export * from "./wasi-files.js";
 
@@ -23,27 +25,78 @@ export function document() {
   return JSON.parse(host.document());
 }
 
-/**
- * @param {string} path
- * @param {number} mode
- */
-export function setMode(path, mode) {
-  try {
-    modes.setMode(path, mode);
-  } catch (error) {
-    throw new Error(`failed to set the mode of "${path}": ${Object(error).payload ?? error}`);
-  }
+/** The machine's host name. Policy must grant `exec`, or `read = ["/etc/hostname"]`. */
+export function hostName() {
+  return trying("get the host name", () => host.hostName());
 }
 
 /**
  * @param {string} path
  * @param {number} mode
  */
-export function create(path, mode) {
+export function setMode(path, mode) {
+  trying(`set the mode of "${path}"`, () => files.setMode(path, mode));
+}
+
+/**
+ * @param {string} path
+ * @param {object} owner
+ */
+export function setOwner(path, owner) {
+  trying(`set the owner of "${path}"`, () => files.setOwner(path, owner));
+}
+
+/**
+ * @param {string} path
+ * @param {Uint8Array} content
+ * @param {number} mode
+ * @param {object} owner
+ */
+export function write(path, content, mode, owner) {
+  trying(`write "${path}"`, () => files.write(path, content, mode, owner));
+}
+
+/**
+ * @param {string} target
+ * @param {string} path
+ */
+export function symlink(target, path) {
+  trying(`make the link "${path}"`, () => files.symlink(target, path));
+}
+
+/**
+ * @template T
+ * @param {string} what
+ * @param {() => T} call
+ */
+function trying(what, call) {
   try {
-    modes.create(path, mode);
+    return call();
   } catch (error) {
-    throw new Error(`failed to create "${path}": ${Object(error).payload ?? error}`);
+    const cause = String(Object(error).payload ?? error);
+    throw Object.assign(new Error(`failed to ${what}: ${cause}`), { code: codeIn(cause) });
+  }
+}
+
+/** @type {(action: string, unit: string) => void} */
+export const control = (action, unit) => ofUnits(() => units.control(action, unit));
+/** @type {() => void} */
+export const daemonReload = () => ofUnits(() => units.daemonReload());
+/** @type {(unit: string) => boolean} */
+export const isActive = (unit) => ofUnits(() => units.isActive(unit));
+/** @type {(unit: string) => boolean} */
+export const isEnabled = (unit) => ofUnits(() => units.isEnabled(unit));
+
+/**
+ * @template T
+ * @param {() => T} call
+ */
+function ofUnits(call) {
+  try {
+    return call();
+  } catch (error) {
+    const { payload } = Object(error);
+    throw payload === undefined ? error : new Failure(payload);
   }
 }
 

@@ -11,9 +11,10 @@
  * The package also works in Node.js, so a test can call `apply(new Deployment({ inputs }))`.
  */
 
-export { environment } from "#host";
+export { environment, hostName } from "#host";
 export { Deployment } from "./deployment.js";
 export { Failure, RunError } from "./failure.js";
 export * as files from "./files.js";
 export * as process from "./process.js";
+export * as services from "./services.js";
 export * as types from "./types.js";

@@ -23,3 +23,15 @@ export function parentOf(path) {
 export function bytesOf(content) {
   return typeof content === "string" ? new TextEncoder().encode(content) : content;
 }
+
+/** @type {Record<string, string>} By Linux's numbers. */
+const CODES = { 1: "EPERM", 2: "ENOENT", 13: "EACCES", 20: "ENOTDIR", 21: "EISDIR" };
+
+/**
+ * The `code` that Node.js has for an error in the host's words.
+ * @param {string} message
+ */
+export function codeIn(message) {
+  if (message === "not granted") return "EPERM";
+  return CODES[/\(os error (\d+)\)$/.exec(message)?.[1] ?? ""] ?? "EIO";
+}

@@ -81,19 +81,6 @@ export function read(path) {
   });
 }
 
-/**
- * Writes into an empty file.
- * @param {string} path
- * @param {Uint8Array} bytes
- */
-export function fill(path, bytes) {
-  opened(path, { write: true }, (file) => {
-    for (let done = 0; done < bytes.length; ) {
-      done += Number(file.write(bytes.slice(done, done + CHUNK), BigInt(done)));
-    }
-  });
-}
-
 /** @param {string} path */
 export function list(path) {
   return opened(path, { read: true }, (dir) =>
@@ -120,12 +107,4 @@ export function createDir(path) {
 /** @param {string} path */
 export function remove(path) {
   at(path, (dir, rest) => dir.unlinkFileAt(rest));
-}
-
-/**
- * @param {string} from
- * @param {string} to
- */
-export function rename(from, to) {
-  at(from, (source, old) => at(to, (target, name) => source.renameAt(old, target, name)));
 }

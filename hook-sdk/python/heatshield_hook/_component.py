@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from componentize_py_types import Err
-from wit_world.imports import types
+from wit_world.imports import host, types
 
 from . import _wasm
 from ._deployment import DeclaredOutput, Deployment
@@ -92,6 +92,7 @@ def _decode(deployment: types.Deployment) -> Deployment:
 
     return Deployment(
         id=deployment.id,
+        key=host.key_of(deployment.id) or "",
         name=deployment.name,
         group=deployment.group,
         action=deployment.action,

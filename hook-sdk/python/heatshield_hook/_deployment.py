@@ -24,8 +24,10 @@ class Deployment:
 
     id: str = "test-id"
     """New for every action and update. Safe to use as a file name."""
+    key: str = "test-key"
+    """The same for every action and update of one resource of one stack. Safe as a file name."""
     name: str = "test"
-    """Stays the same across updates. The template chooses it: check it before use in a path."""
+    """It lasts across updates only if the template sets it. Check it before use in a path."""
     group: str = "test"
     action: str = "CREATE"
     """CREATE, UPDATE, DELETE, SUSPEND or RESUME."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from heatshield_hook import Deployment, Failure, files, process
+from heatshield_hook import Deployment, Failure, files, process, services
 
 
 @dataclass
@@ -50,6 +50,13 @@ class NativeHost(unittest.TestCase):
         files.write(path, "old", 0o644)
         files.write(path, b"new", 0o400)
         self.assertEqual((path.read_text(), path.stat().st_mode & 0o777), ("new", 0o400))
+
+    def test_a_link_is_replaced_and_units_are_left_alone(self):
+        path = Path(self.enterContext(tempfile.TemporaryDirectory()), "current")
+        files.symlink("one", path)
+        files.symlink("two", path)
+        self.assertEqual(path.readlink(), Path("two"))
+        self.assertRaisesRegex(Failure, "only under heatshield", services.stop, "no-such-unit")
 
     def test_programs_run(self):
         argv = ["sh", "-c", 'cat; echo "$WORD" >&2; kill $$']

@@ -11,7 +11,10 @@ use crate::{Context, Result, host, lenient};
 pub struct Deployment {
     /// New for every action and update. Safe to use as a file name.
     pub id: String,
-    /// Stays the same across updates. See [`tool::file_name`](crate::tool::file_name).
+    /// The same for every action and update of one resource of one stack. Safe as a file name.
+    pub key: String,
+    /// It lasts across updates only if the template sets it, and need not be unique. See
+    /// [`tool::file_name`](crate::tool::file_name).
     pub name: String,
     /// The group that chose this hook.
     pub group: String,
@@ -96,6 +99,7 @@ impl Deployment {
         let session = host::Session::new();
         Self {
             id: "test-id".into(),
+            key: "test-key".into(),
             name: "test".into(),
             group: "test".into(),
             action: "CREATE".into(),

@@ -1,7 +1,8 @@
-//! Files with modes, which `std::fs` cannot set in the sandbox. For the rest, use `std::fs`.
+//! Modes, owners and links, which `std::fs` cannot set in the sandbox. For the rest, use `std::fs`.
+//!
+//! A user or group is a name or a number. A native test leaves owners alone, so it needs no root.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{self, Path};
 
 use crate::{Context, Result, host};
@@ -12,10 +13,36 @@ pub fn set_mode(path: impl AsRef<Path>, mode: u32) -> Result<()> {
     host::set_mode(&path, mode).context(format_args!("failed to set the mode of {path:?}"))
 }
 
-/// Replaces a file in one step, so that no reader sees half of it or a wider mode.
-pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+/// Changes the owner of one of the hook's own files or directories. `None` changes nothing.
+pub fn set_owner(path: impl AsRef<Path>, user: Option<&str>, group: Option<&str>) -> Result<()> {
     let path = path::absolute(path)?;
-    replace(&path, content.as_ref(), mode).context(format_args!("failed to write {path:?}"))
+    host::set_owner(&path, user, group).context(format_args!("failed to set the owner of {path:?}"))
+}
+
+/// Replaces a file in one step, so that no reader sees half of it or a wider mode. It keeps its
+/// owner and group.
+pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    write_owned(path, content, mode, None, None)
+}
+
+/// Like [`write()`], but the file has this user and group from its first moment.
+pub fn write_owned(
+    path: impl AsRef<Path>,
+    content: impl AsRef<[u8]>,
+    mode: u32,
+    user: Option<&str>,
+    group: Option<&str>,
+) -> Result<()> {
+    let path = path::absolute(path)?;
+    host::write(&path, content.as_ref(), mode, user, group)
+        .context(format_args!("failed to write {path:?}"))
+}
+
+/// Makes `path` a symbolic link to `target`, and replaces a link that is there in one step. Both
+/// must lie inside `write` in policy.
+pub fn symlink(target: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<()> {
+    let path = path::absolute(path)?;
+    host::symlink(target.as_ref(), &path).context(format_args!("failed to make the link {path:?}"))
 }
 
 /// Makes a directory with `mode`, and its ancestors with 0755. One that exists stays as it is.
@@ -26,19 +53,4 @@ pub fn create_dir(path: impl AsRef<Path>, mode: u32) -> Result<()> {
     }
     fs::create_dir_all(path).context(format_args!("failed to create {path:?}"))?;
     set_mode(path, mode)
-}
-
-fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    let draft = path.with_file_name(".heatshield-draft");
-    // An interrupted run may have left one.
-    if fs::remove_file(&draft).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-        crate::bail!("its directory is not writable");
-    }
-    let created_with = mode & 0o755 | 0o200;
-    host::create(&draft, created_with)?;
-    fs::write(&draft, content)?;
-    if mode != created_with {
-        host::set_mode(&draft, mode)?;
-    }
-    Ok(fs::rename(&draft, path)?)
 }

@@ -45,6 +45,11 @@ pub use error::{Context, Error, Result};
 pub use outputs::Outputs;
 pub use serde_json::{self, Value};
 
+/// The machine's host name. Policy must grant `exec`, or `read = ["/etc/hostname"]`.
+pub fn host_name() -> Result<String> {
+    host::host_name().context("failed to get the host name")
+}
+
 /// Makes a function the component's hook, and embeds `hook.toml` as its manifest.
 ///
 /// `hook!(apply)` takes a `fn(&Deployment) -> Result<Outputs>`. `hook!(apply, prune)` also takes

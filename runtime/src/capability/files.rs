@@ -1,12 +1,12 @@
 //! `read` and `write`: the machine's files. Wasmtime and Landlock enforce these inside the worker.
-//! The pass only sets modes, which WASI lacks and a worker may not do.
+//! The pass only does what a worker may not: modes here, and `owners` and `links` beside this.
 
 use std::fmt::{self, Display};
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use serde::{Deserialize, Serialize};
 
 use super::{Capability, Remedy, listed, toml_line};
@@ -43,6 +43,8 @@ const AGENTS_OWN: &[&str] = &[
     "/etc/cfn", "/etc/heatshield", "/etc/os-collect-config.conf.d", "/run/cloud-init",
     "/var/lib/heatshield",
 ];
+
+const DRAFT_PREFIX: &str = ".heatshield-draft-";
 
 /// Installing packages takes these, and leaves nothing of root's out of reach.
 const WHOLE_SYSTEM: [&str; 3] = ["/etc", "/usr", "/var"];
@@ -102,15 +104,42 @@ impl Files {
     }
 }
 
-/// Sets the mode of `relative` inside `granted`, a directory that the hook may write. The pass does
-/// this as root in a place that the hook controls, so it checks the open file. Only the files of
-/// `owners` may be changed.
+/// A name for a file that is about to take another's place. No two writers get the same.
+pub fn draft_name() -> String {
+    format!("{DRAFT_PREFIX}{}", uuid::Uuid::new_v4().simple())
+}
+
+pub fn is_draft_name(name: &str) -> bool {
+    name.starts_with(DRAFT_PREFIX) && !name.contains('/')
+}
+
+/// Sets the mode of `relative` inside `granted`, a directory that the hook may write. Only the
+/// files of `owners` may be changed.
 pub fn set_mode(
     granted: &Dir,
     relative: &Path,
     mode: u32,
     owners: RangeInclusive<u32>,
 ) -> io::Result<()> {
+    let (file, found) = open_to_change(granted, relative, "mode")?;
+    check_owner(&found, &owners)?;
+    Ok(rustix::fs::fchmod(&file, (mode & 0o777).into())?)
+}
+
+pub(super) fn check_owner(found: &Metadata, owners: &RangeInclusive<u32>) -> io::Result<()> {
+    match owners.contains(&found.uid()) {
+        true => Ok(()),
+        false => Err(io::Error::other("it belongs to another user")),
+    }
+}
+
+/// Opens a file whose `attribute` is to change. The pass does this as root in a place that the hook
+/// controls, so it checks the open file.
+pub(super) fn open_to_change(
+    granted: &Dir,
+    relative: &Path,
+    attribute: &str,
+) -> io::Result<(File, Metadata)> {
     // Without O_NONBLOCK, opening a FIFO would block the pass.
     let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
     let path = Path::new(".").join(relative);
@@ -118,15 +147,13 @@ pub fn set_mode(
     let (found, top) = (file.metadata()?, granted.dir_metadata()?);
 
     let objection = if (found.dev(), found.ino()) == (top.dev(), top.ino()) {
-        "the mode of a granted directory itself is the operator's to set"
+        &format!("the {attribute} of a granted directory itself is the operator's to set")
     } else if !found.is_dir() && !found.is_file() {
         "it is neither a file nor a directory"
     } else if found.is_file() && found.nlink() > 1 {
         "it has other hard links, which may lie outside the grant"
-    } else if !owners.contains(&found.uid()) {
-        "it belongs to another user"
     } else {
-        return Ok(rustix::fs::fchmod(&file, (mode & 0o777).into())?);
+        return Ok((file, found));
     };
     Err(io::Error::other(objection))
 }
@@ -206,7 +233,11 @@ impl Display for Refusal {
             Self::Read(path) => write!(f, "read {path:?}"),
             Self::Write(path) | Self::WriteDir(path) => write!(f, "write {path:?}"),
             Self::Escape(path) => write!(f, "leave a granted directory by way of {path:?}"),
-            Self::Symlink(path) => write!(f, "make symbolic links, such as {path:?}"),
+            Self::Symlink(path) => write!(
+                f,
+                "make the symbolic link {path:?}: a link and its target must both lie in `write`, \
+                 and tenant code makes none"
+            ),
         }
     }
 }

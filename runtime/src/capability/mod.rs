@@ -3,7 +3,10 @@
 
 pub mod environment;
 pub mod files;
+pub mod host_name;
 pub mod http;
+pub mod links;
+pub mod owners;
 pub mod programs;
 pub mod services;
 pub mod tcp;
@@ -39,6 +42,12 @@ pub enum Request {
     Http(http::Request),
     /// Answered with `programs::Finished`.
     Services(services::Request),
+    /// Answered with `Result<(), String>`.
+    SetOwner(owners::SetOwner),
+    /// Answered with `Result<(), String>`.
+    Link(links::Link),
+    /// Answered with `Result<String, String>`.
+    HostName,
 }
 
 /// Something that a hook tried and was not granted. Audit records hold it as `{"write": PATH}`.

@@ -20,6 +20,8 @@ pub struct Manifest {
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub http: Vec<String>,
+    /// Patterns of systemd's units.
+    pub services: Vec<String>,
     /// The agent's environment variables that the hook reads.
     pub env: Vec<String>,
     /// Variables that name a location, each with its default, which moves with the root.

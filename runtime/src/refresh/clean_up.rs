@@ -132,8 +132,13 @@ fn may_be_of(entry: &Entry, group: &Group) -> bool {
     }
 }
 
-/// A deployment with no config and no inputs, which only tells the hook what to leave alone.
+/// A deployment with no config, which only tells the hook what to leave alone. Its only inputs are
+/// those that its key is made of.
 fn name_only(deployment: &Deployment, group: &Group) -> Deployment {
-    let document = json!({"id": deployment.id, "name": deployment.name(), "group": group});
+    let input = |name: &str| Some(json!({"name": name, "value": deployment.input(name)?}));
+    let inputs =
+        Vec::from_iter(["deploy_stack_id", "deploy_resource_name"].into_iter().filter_map(input));
+    let document =
+        json!({"id": deployment.id, "name": deployment.name(), "group": group, "inputs": inputs});
     Deployment { document, id: deployment.id.clone(), kind: deployment.kind.clone() }
 }

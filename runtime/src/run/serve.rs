@@ -1,19 +1,24 @@
 //! Answers a worker's requests. Each capability checks its own, and the audit record gets the result.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
 
 use super::services::{ServiceFailure, Services};
 use super::watch::{Halt, Watch};
 use super::{Activity, program};
-use crate::capability::{self, Refusal, files, http, programs, services};
+use crate::capability::{self, Refusal, files, host_name, http, links, owners, programs, services};
 use crate::http::Client;
-use crate::sandbox::Sandbox;
+use crate::policy::Identity;
+use crate::sandbox::{Sandbox, resolved};
 use crate::text::clipped;
 use crate::worker::protocol::{self, Ending, Request};
 
 /// How many different programs, hosts and refusals one record holds, and how much of each.
 const NOTE_LIMIT: usize = 32;
 const NOTE_LENGTH: usize = 512;
+const NOT_GRANTED: &str = "not granted";
 
 pub struct Server<'a, 'w> {
     pub client: &'a Client,
@@ -44,6 +49,9 @@ impl Server<'_, '_> {
         Ok(match request {
             capability::Request::Run(command) => protocol::encode(&self.run(&command)?),
             capability::Request::SetMode(request) => protocol::encode(&self.set_mode(request)),
+            capability::Request::SetOwner(request) => protocol::encode(&self.set_owner(&request)),
+            capability::Request::Link(request) => protocol::encode(&self.link(&request)),
+            capability::Request::HostName => protocol::encode(&self.host_name()),
             capability::Request::Http(request) => protocol::encode(&self.send(request)?),
             capability::Request::Services(request) => {
                 protocol::encode(&self.call_systemctl(&request)?)
@@ -75,13 +83,57 @@ impl Server<'_, '_> {
     }
 
     fn set_mode(&mut self, files::SetMode { path, mode }: files::SetMode) -> Result<(), String> {
-        let Some(opened) = self.sandbox.open_dir(Path::new(&path)) else {
-            self.refused(Refusal::Files(files::Refusal::Write(path).clipped(NOTE_LENGTH)));
-            return Err("not granted".into());
+        self.change_file(&path, |sandbox, dir, rest| {
+            files::set_mode(dir, rest, mode, sandbox.file_owners())
+        })
+    }
+
+    fn set_owner(&mut self, request: &owners::SetOwner) -> Result<(), String> {
+        self.change_file(&request.path, |sandbox, dir, rest| {
+            let accounts = |file: &Path| sandbox.read_accounts(file);
+            owners::set(dir, rest, request, &sandbox.authority_over_owners(), accounts)
+        })
+    }
+
+    fn link(&mut self, request: &links::Link) -> Result<(), String> {
+        let spec = &self.sandbox.spec;
+        let target = match spec.identity {
+            // A grant may hold files that are closed to a tenant, and a link could lead root to them.
+            _ if spec.tenant => None,
+            // Its programs can make any link in the copy, and a commit checks them all.
+            Identity::RootOfCopy => Some(PathBuf::from(&request.target)),
+            _ => request.checked_target(&spec.grant.files.write, resolved),
         };
-        let owners = self.sandbox.file_owners();
-        let set = opened.and_then(|(dir, rest)| files::set_mode(&dir, &rest, mode, owners));
-        set.map_err(|error| error.to_string())
+        let Some(target) = target else {
+            return Err(self.refused_file(files::Refusal::Symlink(request.path.clone())));
+        };
+        self.change_file(&request.path, |sandbox, dir, rest| {
+            request.make(dir, rest, &target, &sandbox.file_owners())
+        })
+    }
+
+    /// Calls `change` with the writable directory that holds `path`, and the rest of that path.
+    fn change_file(
+        &mut self,
+        path: &str,
+        change: impl FnOnce(&Sandbox, &Dir, &Path) -> io::Result<()>,
+    ) -> Result<(), String> {
+        let Some(opened) = self.sandbox.open_dir(Path::new(path)) else {
+            return Err(self.refused_file(files::Refusal::Write(path.into())));
+        };
+        let changed = opened.and_then(|(dir, rest)| change(self.sandbox, &dir, &rest));
+        changed.map_err(|error| error.to_string())
+    }
+
+    fn host_name(&mut self) -> Result<String, String> {
+        let grant = &self.sandbox.spec.grant;
+        host_name::read(&grant.files, grant.exec).map_err(|refusal| self.refused_file(refusal))
+    }
+
+    /// Returns what the hook is told.
+    fn refused_file(&mut self, refusal: files::Refusal) -> String {
+        self.refused(Refusal::Files(refusal.clipped(NOTE_LENGTH)));
+        NOT_GRANTED.into()
     }
 
     fn send(&mut self, request: http::Request) -> Result<Result<http::Reply, http::Error>, Halt> {

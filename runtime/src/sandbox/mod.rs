@@ -48,6 +48,7 @@ use view::COPY_IDS;
 pub use view::{Earlier, View, await_removals, copyable_scratch, resolved};
 pub use workers::Workers;
 
+use crate::capability::owners::Authority;
 use crate::capability::programs;
 use crate::changes::Layout;
 use crate::confine::{self, Wall};
@@ -60,6 +61,8 @@ use crate::worker::protocol::{Call, Job};
 pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// What a worker may use beyond its hook's `memory`.
 const HOST_MEMORY: u64 = 512 << 20;
+/// The largest `/etc/passwd` or `/etc/group`.
+const ACCOUNTS_LIMIT: u64 = 16 << 20;
 
 /// The fields are dropped in order, so no process is left when the directories are removed.
 pub struct Sandbox {
@@ -168,6 +171,24 @@ impl Sandbox {
             // This leaves out the kernel's files, whose modes the whole machine shares.
             Identity::RootOfCopy => COPY_IDS.base..=COPY_IDS.base + COPY_IDS.count - 1,
         }
+    }
+
+    pub fn authority_over_owners(&self) -> Authority {
+        let (owners, identity) = (self.file_owners(), self.spec.identity);
+        // To the kernel, the last id means "leave it as it is".
+        let ids = if identity == Identity::RootOfCopy { owners.clone() } else { 0..=u32::MAX - 1 };
+        Authority { owners, ids, user: identity.user().map(|user| (user.uid, user.gid)) }
+    }
+
+    /// `/etc/passwd` or `/etc/group` as the run sees it. In a copy it may have added accounts, or
+    /// have put a FIFO there.
+    pub fn read_accounts(&self, file: &Path) -> io::Result<Vec<u8>> {
+        let found = std::fs::File::from(self.wall().open(file)?);
+        if !found.metadata()?.is_file() {
+            return Err(io::Error::other(format!("{} is not a file", file.display())));
+        }
+        crate::files::read(&confine::path_of(&found), ACCOUNTS_LIMIT)
+            .map_err(|error| io::Error::other(format!("{}: {error:#}", file.display())))
     }
 
     /// Measures the files that the run makes from now on, if it has a limit on them.

@@ -5,6 +5,7 @@
 //! We therefore preopen `/` too, as a decoy, and wrap each call that takes a path.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use wasmtime::component::{Linker, Resource};
@@ -194,7 +195,13 @@ async fn open_at(
     Ok(answer)
 }
 
-pub(super) fn symlink_at(state: &State, (fd, _, path): (Fd, String, String)) -> Answer<()> {
-    let link = state.mounts.attempt(&fd, &path, Refusal::Symlink).path;
-    refuse(Refusal::Symlink(link.to_string_lossy().into()))
+pub(super) fn symlink_at(state: &State, (fd, target, path): (Fd, String, String)) -> Answer<()> {
+    let link = state.mounts.attempt(&fd, &path, Refusal::Write).path;
+    let made = state.writable.link(target, &link, false)?;
+    Ok((made.map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => ErrorCode::Exist,
+        ErrorKind::NotFound => ErrorCode::NoEntry,
+        ErrorKind::NotADirectory => ErrorCode::NotDirectory,
+        _ => ErrorCode::NotPermitted,
+    }),))
 }

@@ -7,7 +7,9 @@ use wasmtime::{Engine, Module, Result, bail, format_err};
 use super::State;
 use super::program::{COMMAND_EXPORT, Program};
 
-pub const INTERFACE_VERSION: &str = "1.0.0";
+pub const INTERFACE_VERSION: &str = "1.1.0";
+/// The hooks that were built for these run too.
+const EARLIER_VERSIONS: [&str; 1] = ["1.0.0"];
 
 pub(super) mod bindings {
     wasmtime::component::bindgen!({
@@ -28,12 +30,6 @@ pub mod wit {
 }
 
 impl bindings::heatshield::hook::types::Host for State {}
-
-impl bindings::heatshield::hook::host::Host for State {
-    fn document(&mut self) -> Result<String> {
-        Ok(self.document.clone())
-    }
-}
 
 /// All of WASI is linked, since language runtimes import what they never use.
 pub(super) fn linker(engine: &Engine) -> Result<Linker<State>> {
@@ -93,9 +89,10 @@ pub(super) fn link(linker: &Linker<State>, code: &Code) -> Result<Linked> {
         bindings::exports::heatshield::hook::handler::GuestIndices::new(&linked)?;
         Ok(Linked::Hook(linked))
     });
-    linked.map_err(|error| match version {
-        INTERFACE_VERSION => format_err!("the component does not fit the world `hook`: {error:#}"),
-        _ => format_err!(
+    let is_known = version == INTERFACE_VERSION || EARLIER_VERSIONS.contains(&version);
+    linked.map_err(|error| match is_known {
+        true => format_err!("the component does not fit the world `hook`: {error:#}"),
+        false => format_err!(
             "the hook was built for heatshield:hook@{version}, and this heatshield has \
              {INTERFACE_VERSION}; upgrade heatshield, or rebuild the hook: {error:#}"
         ),

@@ -4,12 +4,13 @@
 //! component. Whatever it may not do itself, it asks of the pass over the same socket.
 
 mod engine;
+mod files;
 mod filesystem;
 mod fork_server;
+mod host;
 mod http;
 mod link;
 mod memory;
-mod modes;
 mod preview1;
 mod process;
 mod program;
@@ -17,6 +18,7 @@ pub mod protocol;
 mod run;
 mod services;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -44,9 +46,10 @@ struct State {
     preview1: Option<WasiP1Ctx>,
     memory: memory::Budget,
     mounts: filesystem::Mounts,
-    modes: modes::Writable,
+    writable: files::Writable,
     http: http::Relay,
     document: String,
+    keys: HashMap<String, String>,
 }
 
 impl WasiView for State {

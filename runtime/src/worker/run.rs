@@ -1,5 +1,6 @@
 //! The run worker: one call into one hook.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 
@@ -10,7 +11,9 @@ use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder};
 use super::link::bindings::exports::heatshield::hook::{handler, pruner};
 use super::link::{Code, Linked};
 use super::protocol::{Call, Ending, Job, REQUEST_LIMIT, Request};
-use super::{State, engine, filesystem, http, import, link, listen, memory, modes, tell, wit};
+use super::{
+    State, engine, files, filesystem, host, http, import, link, listen, memory, tell, wit,
+};
 use crate::confine::{self, Enforced};
 use crate::policy::Limit;
 use crate::trust::{self, Writers};
@@ -28,7 +31,9 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     let mut wasi = WasiCtx::builder();
     let mut store = Store::new(&engine, state(&job, &mut wasi)?);
     store.limiter(|state| &mut state.memory);
-    store.set_hostcall_fuel(REQUEST_LIMIT);
+    // A file that the hook writes may be as large as its memory. The pass has its own limit.
+    let most = job.memory.unwrap_or(u32::MAX.into()).try_into().unwrap_or(usize::MAX);
+    store.set_hostcall_fuel(REQUEST_LIMIT.max(most));
     job.wall.code = Some(job.artifact.clone());
     if confine::worker(&job.wall).map_err(import)? == Enforced::InPart {
         tell(&Request::PartlyConfined)?;
@@ -78,9 +83,10 @@ fn state(job: &Job, wasi: &mut WasiCtxBuilder) -> Result<State> {
         preview1: None,
         memory: memory::Budget::new(job.memory),
         mounts,
-        modes: modes::Writable::open(&job.mounts, &job.wall)?,
+        writable: files::Writable::open(&job.mounts, &job.wall)?,
         http: http::Relay::default(),
         document: String::new(),
+        keys: HashMap::new(),
     })
 }
 
@@ -104,10 +110,12 @@ async fn call(store: &mut Store<State>, linked: &InstancePre<State>, call: Call)
     let returned = match call {
         Call::Apply { deployment, document } => {
             store.data_mut().document = document;
+            store.data_mut().keys = host::keys(std::slice::from_ref(&*deployment));
             let handler = handler::GuestIndices::new(linked)?.load(&mut *store, &instance)?;
             handler.call_apply(store, &deployment).await?
         }
         Call::Prune { config_dir, current } => {
+            store.data_mut().keys = host::keys(&current);
             let pruner = pruner::GuestIndices::new(linked)?.load(&mut *store, &instance)?;
             let pruned = pruner.call_prune(store, &config_dir, &current).await?;
             pruned.map(|()| Vec::new()).map_err(|error_output| wit::Failure {

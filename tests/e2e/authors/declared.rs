@@ -5,6 +5,7 @@ use crate::support::*;
 
 const MANIFEST: &str = r#"
 name = "probe"
+services = ["app"]
 
 [inputs]
 server = { description = "A name: \"quoted\", \u001b[31m # and more" }
@@ -145,4 +146,13 @@ fn the_template_that_inspect_prints_deploys_the_hook() {
     let mut seen = applied[0].complete()["result"].clone();
     seen.as_object_mut().unwrap().retain(|name, _| !name.starts_with("deploy_"));
     assert_eq!(seen, defaults());
+}
+
+#[test]
+fn the_units_that_a_manifest_asks_for_are_granted_only_by_policy() {
+    let (node, _) = declaring();
+    let granted = || node.run(&["policy", "explain", "--json", "probe"]).json()[0]["grant"].clone();
+    assert_eq!(granted()["services"], json!([]));
+    node.run(&["hook", "enable", "probe", "--yes"]).ok();
+    assert_eq!(granted()["services"], json!(["app.service"]));
 }

@@ -4,6 +4,7 @@
 mod conformance;
 mod declared;
 mod inspect;
+mod keys;
 #[cfg(feature = "author")]
 mod projects;
 mod run;
@@ -18,4 +19,10 @@ fn frozen() -> String {
 #[test]
 fn a_component_built_for_1_0_0_still_runs() {
     conformance::Suite::new(frozen().as_ref()).check().check_http();
+}
+
+#[test]
+fn a_component_built_for_1_1_0_still_runs() {
+    let frozen = repository("tests/fixtures/hooks/conformance-1.1.0.wasm");
+    conformance::Suite::new(&frozen).check().check_additions().check_http();
 }

@@ -3,6 +3,7 @@
 mod compiled;
 mod confined;
 mod leaks;
+mod links;
 mod network;
 mod paths;
 #[cfg(feature = "author")]
@@ -10,6 +11,7 @@ mod programs;
 mod resources;
 mod trust;
 mod walls;
+mod writes;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

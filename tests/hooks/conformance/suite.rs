@@ -1,11 +1,22 @@
 //! What a hook in any language must be able to do. Each directory here holds one such hook.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::support::*;
 
 const CONFIG_DIR: &str = "var/lib/heat-config/heat-config-conformance";
 const TEXT: &str = "Grüße, 世界 😀 \"quoted\" \\ <&>";
+
+/// It notes its arguments. Every unit is active, none is enabled, and `app-broken` does not start.
+const SYSTEMCTL: &str = r#"#!/bin/sh
+echo "$*" >>"$HEATSHIELD_ROOT/calls"
+case $* in
+*broken*) echo "Job failed." >&2; exit 1;;
+*is-active*) echo active;;
+*is-enabled*) echo disabled; exit 1;;
+esac
+"#;
 
 /// A server with the component as its hook `conformance`.
 pub struct Suite<'a> {
@@ -41,6 +52,82 @@ impl<'a> Suite<'a> {
         self.runs_programs();
         self.prunes();
         self
+    }
+
+    /// What interface 1.1.0 has added.
+    pub fn check_additions(&self) -> &Self {
+        self.has_a_key_and_with_a_grant_the_host_name();
+        self.sets_and_keeps_owners();
+        self.makes_links();
+        self.controls_units();
+        self.grant("");
+        self
+    }
+
+    fn has_a_key_and_with_a_grant_the_host_name(&self) {
+        self.grant("");
+        let grant = r#"read = ["/etc/hostname"]"#;
+        self.node.deploy(case("identify")).failed_with(grant);
+        self.grant(grant);
+        let name = rustix::system::uname().nodename().to_str().unwrap().to_owned();
+        assert_eq!(
+            self.result(case("identify")),
+            json!(["e963d5f12e0e4a891f441eb0df1373d7", name])
+        );
+    }
+
+    fn sets_and_keeps_owners(&self) {
+        let own = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        // Only root can give a file away.
+        let (uid, gid) = if is_root() { (1234, 4321) } else { own };
+        let (user, group) = (uid.to_string(), gid.to_string());
+        let owned = case("own").with_input("user", user).with_input("group", group);
+        self.grant("write = ['{root}/srv']");
+        self.result(owned.with_input("path", self.node.at("srv")));
+        self.result(
+            case("write").with_input("path", self.node.at("srv/kept")).with_input("text", ""),
+        );
+        for (file, mode) in [("srv/written", 0o640), ("srv/given", 0o750), ("srv/kept", 0o600)] {
+            let found = self.node.path(file).metadata().unwrap();
+            assert_eq!(
+                (found.uid(), found.gid(), self.node.mode(file)),
+                (uid, gid, mode),
+                "{file}"
+            );
+        }
+    }
+
+    fn makes_links(&self) {
+        let link = |target: &str| {
+            case("link").with_input("path", self.node.at("srv/link")).with_input("text", target)
+        };
+        self.grant("write = ['{root}/srv']");
+        self.result(link("first"));
+        self.result(link("naïve"));
+        self.node.deploy(link("/etc")).failed_with("must both lie in `write`");
+        assert_eq!(self.node.path("srv/link").read_link().unwrap(), Path::new("naïve"));
+    }
+
+    fn controls_units(&self) {
+        self.node.write_program("bin/systemctl", SYSTEMCTL);
+        let deploy = |unit: &str| {
+            let mut apply = self.node.apply_command(&case("units").with_input("text", unit));
+            Ran::of(apply.env("PATH", self.node.at("bin"))).applied().remove(0)
+        };
+        self.grant("");
+        deploy("app").failed_with("services = ");
+        assert!(!self.node.path("calls").exists());
+
+        self.grant("services = ['app*']");
+        assert_eq!(deploy("app").complete()["result"], json!([true, false]));
+        let calls = self.node.read("calls");
+        let words = calls.split_whitespace().filter(|word| !word.starts_with("--"));
+        assert_eq!(
+            Vec::from_iter(words).join(" ").replace(" app.service", ","),
+            "start, stop, restart, try-restart, reload, reload-or-restart, enable, disable, \
+             daemon-reload is-active, is-enabled,"
+        );
+        deploy("app-broken").failed_with("Job failed.");
     }
 
     fn grant(&self, lines: &str) {

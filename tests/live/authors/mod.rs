@@ -3,6 +3,7 @@
 #[path = "../../hooks/conformance/suite.rs"]
 mod conformance;
 mod examples;
+mod owners;
 mod programs;
 mod project;
 mod tutorial;
@@ -34,7 +35,7 @@ fn starter_then_conformance(language: &str, test: &[&str]) -> Project {
 #[test]
 fn rust_conforms() {
     let project = starter_then_conformance("rust", &["cargo", "test"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_http();
+    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_http();
 
     std::fs::write(project.path("hook.toml"), "name = 'conformance'").unwrap();
     assert_contains(project.hook(&["build"]).stderr, "says prune = false");
@@ -43,7 +44,7 @@ fn rust_conforms() {
 #[test]
 fn go_conforms() {
     let project = starter_then_conformance("go", &["go", "test"]);
-    Suite::new(&project.path("conformance.wasm")).check();
+    Suite::new(&project.path("conformance.wasm")).check().check_additions();
 
     std::fs::write(project.path("main.go"), "package main\nfunc main() { misspelt() }").unwrap();
     let broken = project.hook(&["build"]);
@@ -55,13 +56,69 @@ fn go_conforms() {
 #[test]
 fn python_conforms() {
     let project = starter_then_conformance("python", &["python3", "-m", "unittest"]);
-    Suite::new(&project.path("conformance.wasm")).check();
+    Suite::new(&project.path("conformance.wasm")).check().check_additions();
 }
 
 #[test]
 fn javascript_conforms() {
     let project = starter_then_conformance("js", &["npm", "test"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_http();
+    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_http();
+}
+
+/// Builds the conformance hook as it was written for the SDKs of 1.0.0, and runs it.
+fn check_sources_of_1_0_0(language: &str) {
+    let project = Project::new("greet", language);
+    project.copy_from(&format!("tests/fixtures/hooks/sources-1.0.0/{language}/."));
+    project.copy_from("tests/fixtures/hooks/sources-1.0.0/hook.toml");
+    project.build();
+    Suite::new(&project.path("conformance.wasm")).check();
+}
+
+#[test]
+fn sources_of_1_0_0_still_build_in_rust() {
+    check_sources_of_1_0_0("rust");
+}
+
+#[test]
+#[ignore = "slow: CONTRIBUTING.md has the command"]
+fn sources_of_1_0_0_still_build_in_the_other_languages() {
+    ["go", "python", "js"].into_iter().for_each(check_sources_of_1_0_0);
+}
+
+#[test]
+fn an_update_keeps_the_key_and_not_the_name() {
+    const TEMPLATE: &str = r#"
+heat_template_version: 2021-04-16
+parameters:
+  steps: {type: string}
+resources:
+  server:
+    type: OS::Heat::DeployedServer
+    properties: {software_config_transport: POLL_SERVER_HEAT}
+  config:
+    type: OS::Heat::SoftwareConfig
+    properties: {group: probe, config: {get_param: steps}, outputs: [{name: result}]}
+  deployment:
+    type: OS::Heat::SoftwareDeployment
+    properties:
+      {server: {get_resource: server}, config: {get_resource: config}, signal_transport: HEAT_SIGNAL}
+outputs:
+  key: {value: {get_attr: [deployment, result]}}
+"#;
+    let server = Node::with_probe("");
+    let stack = Stack::create(TEMPLATE, json!({"steps": r#"[["key"]]"#}));
+    let after = |status: &str| {
+        stack.reaches_while(status, || {
+            _ = Ran::of(&mut server.apply_command(&stack.metadata())).ok()
+        });
+        (stack.output("key"), stack.metadata()["deployments"][0]["name"].clone())
+    };
+    let created = after("CREATE_COMPLETE");
+    stack.update(json!({"steps": r#"[["print", "updated"], ["key"]]"#}));
+    let updated = after("UPDATE_COMPLETE");
+    assert_eq!(created.0.as_str().unwrap().len(), 32);
+    assert_eq!(created.0, updated.0);
+    assert_ne!(created.1, updated.1);
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn configure(deployment: &Deployment, file: &Path) -> Result<Outputs> {
     let text = render(&deployment.inputs()?)?;
     let changed = fs::read_to_string(file).ok().as_ref() != Some(&text);
     if changed {
-        // A hook cannot change owners. Make the directory setgid to Redis's group.
+        // The file keeps its owner and group. For a new one, make the directory setgid to Redis's.
         files::write(file, text, 0o640)?;
     }
     Ok(Outputs::new().with("changed", changed))

@@ -1,8 +1,8 @@
 //! The host's functions outside the sandbox, so that hooks can be unit-tested natively.
 
-use std::fs::{self, OpenOptions, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -47,9 +47,32 @@ pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
     Ok(fs::set_permissions(path, Permissions::from_mode(mode & 0o777))?)
 }
 
-pub fn create(path: &Path, mode: u32) -> Result<()> {
-    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
-    set_mode(path, mode & 0o755)
+pub fn set_owner(path: &Path, _: Option<&str>, _: Option<&str>) -> Result<()> {
+    Ok(path.metadata().map(drop)?)
+}
+
+pub fn write(
+    path: &Path,
+    content: &[u8],
+    mode: u32,
+    _: Option<&str>,
+    _: Option<&str>,
+) -> Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(content)?;
+    set_mode(draft.path(), mode)?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
+pub fn symlink(target: &Path, path: &Path) -> Result<()> {
+    if path.is_symlink() {
+        fs::remove_file(path)?;
+    }
+    Ok(std::os::unix::fs::symlink(target, path)?)
+}
+
+pub fn host_name() -> Result<String> {
+    Ok(execute(Command::new("uname").arg("-n"))?.stdout_text().trim().into())
 }
 
 pub fn run(command: &Command, output: Output) -> Result<Finished, RunError> {

@@ -27,9 +27,9 @@ pub mod bindings {
 pub mod pruning {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package heatshield:sdk; world pruning { export heatshield:hook/pruner@1.0.0; }",
+        inline: "package heatshield:sdk; world pruning { export heatshield:hook/pruner@1.1.0; }",
         world: "heatshield:sdk/pruning",
-        with: { "heatshield:hook/types@1.0.0": super::bindings::heatshield::hook::types },
+        with: { "heatshield:hook/types@1.1.0": super::bindings::heatshield::hook::types },
         pub_export_macro: true,
         export_macro_name: "export_pruner",
     });
@@ -80,6 +80,7 @@ fn decode(deployment: types::Deployment) -> Result<Deployment> {
         .into_iter()
         .map(|output| DeclaredOutput { name: output.name, error_output: output.error_output });
     Ok(Deployment {
+        key: host::key_of(&deployment.id).unwrap_or_default(),
         id: deployment.id,
         name: deployment.name,
         group: deployment.group,
@@ -109,8 +110,30 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
     files::set_mode(&path.to_string_lossy(), mode).map_err(Error::new)
 }
 
-pub(crate) fn create(path: &Path, mode: u32) -> Result<()> {
-    files::create(&path.to_string_lossy(), mode).map_err(Error::new)
+pub(crate) fn set_owner(path: &Path, user: Option<&str>, group: Option<&str>) -> Result<()> {
+    files::set_owner(&path.to_string_lossy(), &owner(user, group)).map_err(Error::new)
+}
+
+pub(crate) fn write(
+    path: &Path,
+    content: &[u8],
+    mode: u32,
+    user: Option<&str>,
+    group: Option<&str>,
+) -> Result<()> {
+    files::write(&path.to_string_lossy(), content, mode, &owner(user, group)).map_err(Error::new)
+}
+
+fn owner(user: Option<&str>, group: Option<&str>) -> files::Owner {
+    files::Owner { user: user.map(String::from), group: group.map(String::from) }
+}
+
+pub(crate) fn symlink(target: &Path, path: &Path) -> Result<()> {
+    files::symlink(&target.to_string_lossy(), &path.to_string_lossy()).map_err(Error::new)
+}
+
+pub(crate) fn host_name() -> Result<String> {
+    host::host_name().map_err(Error::new)
 }
 
 pub(crate) fn run(command: &Command, output: Output) -> Result<Finished, RunError> {

@@ -1,15 +1,8 @@
-//! The host's `services`, from a world of its own, so that only the hooks that call it import it.
+//! The host's `services`.
 
-use self::heatshield::hook::services as wit;
+use super::bindings::heatshield::hook::services as wit;
 use crate::services::Action;
 use crate::{Error, Result};
-
-wit_bindgen::generate!({
-    path: "wit",
-    inline: "package heatshield:units; world units { import heatshield:hook/services@1.0.0; }",
-    world: "heatshield:units/units",
-    generate_all,
-});
 
 pub fn control(action: Action, unit: &str) -> Result<()> {
     let action = match action {

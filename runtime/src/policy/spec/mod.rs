@@ -19,6 +19,7 @@ use super::{Changes, Grant, LimitedBy, Machine, OnWithdraw, PolicyPath, Provider
 use crate::capability::environment::{Variables, is_setting};
 use crate::capability::files::hidden_places;
 use crate::capability::http::{Origin, Origins};
+use crate::capability::services::{Pattern, Services};
 use crate::model::{Exec, Group, Manifest};
 
 pub const GET_LANDLOCK: &str = "boot Linux 5.13 or later with `landlock` in the `lsm=` option";
@@ -317,6 +318,9 @@ impl Rules {
             write: directories(&manifest.write)?,
             http: Origins(
                 manifest.http.iter().cloned().map(Origin::try_from).collect::<Result<_>>()?,
+            ),
+            services: Services(
+                manifest.services.iter().cloned().map(Pattern::try_from).collect::<Result<_>>()?,
             ),
             env,
             ..Self::default()

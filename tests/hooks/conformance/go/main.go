@@ -31,6 +31,8 @@ type typed struct {
 type request struct {
 	Text    string   `json:"text,omitempty"`
 	Path    string   `json:"path,omitempty"`
+	User    string   `json:"user,omitempty"`
+	Group   string   `json:"group,omitempty"`
 	How     string   `json:"how,omitempty"`
 	Argv    []string `json:"argv,omitempty"`
 	Timeout int      `json:"timeout,omitempty"`
@@ -85,10 +87,40 @@ func perform(d *hook.Deployment) (any, error) {
 			names = append(names, entry.Name())
 		}
 		return names, errors.Join(err, unlisted)
+	case "identify":
+		host, err := hook.Hostname()
+		return []string{d.Key, host}, err
+	case "own":
+		owner, given := hook.Owner{User: in.User, Group: in.Group}, in.Path+"/given"
+		return nil, errors.Join(
+			hook.WriteFileOwned(in.Path+"/written", nil, 0o640, owner),
+			hook.WriteFileOwned(in.Path+"/kept", nil, 0o640, owner),
+			hook.CreateDir(given, 0o750),
+			hook.SetOwner(given, hook.Owner{Group: in.Group}),
+			hook.SetOwner(given, hook.Owner{User: in.User}),
+		)
+	case "link":
+		return nil, hook.Symlink(in.Text, in.Path)
+	case "units":
+		return units(in.Text)
 	case "run":
 		return run(in)
 	}
 	return nil, fmt.Errorf("unknown case %s", name)
+}
+
+func units(unit string) (any, error) {
+	for _, action := range []hook.UnitAction{
+		hook.Start, hook.Stop, hook.Restart, hook.TryRestart, hook.Reload, hook.ReloadOrRestart, hook.Enable, hook.Disable,
+	} {
+		if err := hook.ControlUnit(action, unit); err != nil {
+			return nil, err
+		}
+	}
+	notReloaded := hook.DaemonReload()
+	active, notActive := hook.UnitIsActive(unit)
+	enabled, notEnabled := hook.UnitIsEnabled(unit)
+	return []bool{active, enabled}, errors.Join(notReloaded, notActive, notEnabled)
 }
 
 func run(in request) (any, error) {

@@ -1,6 +1,15 @@
 // The conformance hook in JavaScript. ../suite.rs says what each case must do.
 
-import { environment, Failure, files, process, RunError, types } from "heatshield-hook";
+import {
+  environment,
+  Failure,
+  files,
+  hostName,
+  process,
+  RunError,
+  services,
+  types,
+} from "heatshield-hook";
 
 /** @import { Deployment } from "heatshield-hook" */
 
@@ -42,6 +51,25 @@ const cases = {
     files.write("a/b/tool", "", 0o600);
     files.setMode("a/b/tool", 0o755);
     return files.list("a/b");
+  },
+  identify: (deployment) => [deployment.key, hostName()],
+  own(deployment) {
+    const dir = deployment.input("path", types.string);
+    const user = deployment.input("user", types.integer);
+    const group = deployment.input("group", types.string);
+    files.write(`${dir}/written`, "", 0o640, { user, group });
+    files.write(`${dir}/kept`, "", 0o640, { user, group });
+    files.createDir(`${dir}/given`, 0o750);
+    files.setOwner(`${dir}/given`, { group });
+    files.setOwner(`${dir}/given`, { user });
+  },
+  link: (deployment, text) => files.symlink(text, deployment.input("path", types.string)),
+  units(_, unit) {
+    const { start, stop, restart, tryRestart, reload, reloadOrRestart, enable, disable } = services;
+    const actions = [start, stop, restart, tryRestart, reload, reloadOrRestart, enable, disable];
+    for (const action of actions) action(unit);
+    services.daemonReload();
+    return [services.isActive(unit), services.isEnabled(unit)];
   },
   run(deployment) {
     const argv = deployment.input("argv", types.list(types.string));

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from heatshield_hook import Deployment, Failure, Outputs, files, process
+from heatshield_hook import Deployment, Failure, Outputs, files, host_name, process, services
 
 
 @dataclass
@@ -52,9 +52,36 @@ def apply(deployment: Deployment) -> Outputs:
             files.write("a/b/tool", "", 0o600)
             files.set_mode("a/b/tool", 0o755)
             result = os.listdir("a/b")
+        case "identify":
+            result = [deployment.key, host_name()]
+        case "own":
+            inside = deployment.input("path", Path)
+            user, group = deployment.input("user", int), deployment.input("group", str)
+            files.write(inside / "written", "", 0o640, user=user, group=group)
+            files.write(inside / "kept", b"", 0o640, user=user, group=group)
+            files.create_dir(inside / "given", 0o750)
+            files.set_owner(inside / "given", group=group)
+            files.set_owner(inside / "given", user)
+        case "link":
+            files.symlink(text, deployment.input("path", Path))
+        case "units":
+            result = units(text)
         case "run":
             result = run(deployment)
     return {"result": result}
+
+
+def units(unit: str) -> object:
+    services.start(unit)
+    services.stop(unit)
+    services.restart(unit)
+    services.try_restart(unit)
+    services.reload(unit)
+    services.reload_or_restart(unit)
+    services.enable(unit)
+    services.disable(unit)
+    services.daemon_reload()
+    return [services.is_active(unit), services.is_enabled(unit)]
 
 
 def run(deployment: Deployment) -> object:

@@ -25,11 +25,16 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
 
 fn prune(config_dir: &Path, current: &[Deployment]) -> Result<()> {
     let ids: Vec<&str> = current.iter().map(|kept| kept.id.as_str()).collect();
+    let keys: Vec<&str> = current.iter().map(|kept| kept.key.as_str()).collect();
+    fs::write(config_dir.join("kept-keys"), keys.join(" "))?;
     Ok(fs::write(config_dir.join("kept"), ids.join(" "))?)
 }
 
 fn step(deployment: &Deployment, words: &[&str]) -> Result<Value> {
+    let given = |word| Some(word).filter(|word: &&str| !word.is_empty());
     match *words {
+        ["key"] => return Ok(deployment.key.clone().into()),
+        ["host-name"] => return Ok(heatshield_hook::host_name()?.into()),
         ["read", path] => return Ok(fs::read_to_string(path)?.into()),
         ["list", path] => return Ok(fs::read_dir(path)?.count().into()),
         ["inputs"] => return Ok(deployment.inputs.clone().into()),
@@ -48,6 +53,18 @@ fn step(deployment: &Deployment, words: &[&str]) -> Result<Value> {
         ["restart", unit] => services::control(services::Action::Restart, unit)?,
         ["write", path, text] => fs::write(path, text)?,
         ["write-private", path, text] => files::write(path, text, 0o600)?,
+        ["write-owned", path, mode, user, group] => {
+            let mode = u32::from_str_radix(mode, 8)?;
+            files::write_owned(path, "owned", mode, given(user), given(group))?;
+        }
+        ["write-often", path, text, times] => {
+            (0..times.parse()?).try_for_each(|_: u32| files::write(path, text, 0o644))?;
+        }
+        ["write-mebibytes", path, size] => {
+            files::write(path, vec![0; size.parse::<usize>()? << 20], 0o644)?;
+        }
+        ["chown", path, user, group] => files::set_owner(path, given(user), given(group))?,
+        ["replace-link", target, path] => files::symlink(target, path)?,
         ["truncate", path] => drop(File::options().write(true).truncate(true).open(path)?),
         ["mkdir", path] => fs::create_dir(path)?,
         ["remove", path] => fs::remove_file(path)?,

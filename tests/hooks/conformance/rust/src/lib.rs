@@ -7,6 +7,7 @@ use std::time::Duration;
 use heatshield_hook::http::Request;
 use heatshield_hook::process::{Command, RunError};
 use heatshield_hook::serde_json::json;
+use heatshield_hook::services::{self, Action};
 use heatshield_hook::{Deployment, Error, Outputs, Result, Value, bail, files};
 
 heatshield_hook::hook!(apply, prune);
@@ -55,6 +56,23 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
                 fs::read_dir("a/b")?.map(|entry| Ok(entry?.file_name().display().to_string()));
             names.collect::<Result<Value>>()?
         }
+        "identify" => json!([deployment.key, heatshield_hook::host_name()?]),
+        "own" => {
+            let (dir, user, group) =
+                (PathBuf::from(input("path")?), input("user")?, input("group")?);
+            let (user, group) = (Some(user.as_str()), Some(group.as_str()));
+            files::write_owned(dir.join("written"), "", 0o640, user, group)?;
+            files::write_owned(dir.join("kept"), "", 0o640, user, group)?;
+            files::create_dir(dir.join("given"), 0o750)?;
+            files::set_owner(dir.join("given"), None, group)?;
+            files::set_owner(dir.join("given"), user, None)?;
+            Value::Null
+        }
+        "link" => {
+            files::symlink(input("text")?, input("path")?)?;
+            Value::Null
+        }
+        "units" => units(&input("text")?)?,
         "run" => run(deployment)?,
         "http" => {
             let request = Request::post(input("url")?).header("X-Word", "sesame");
@@ -64,6 +82,15 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
         other => bail!("unknown case {other}"),
     };
     Ok(Outputs::new().with("result", result))
+}
+
+fn units(unit: &str) -> Result<Value> {
+    use Action::*;
+    for action in [Start, Stop, Restart, TryRestart, Reload, ReloadOrRestart, Enable, Disable] {
+        services::control(action, unit)?;
+    }
+    services::daemon_reload()?;
+    Ok(json!([services::is_active(unit)?, services::is_enabled(unit)?]))
 }
 
 fn run(deployment: &Deployment) -> Result<Value> {
