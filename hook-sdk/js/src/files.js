@@ -46,6 +46,11 @@ export function symlink(target, path) {
   host.symlink(target, locate(path));
 }
 
+/** A directory that the hook may write with no grant, and that is removed after the run. */
+export function tempDir() {
+  return host.environment().TMPDIR ?? "/tmp";
+}
+
 /**
  * Removes a file if it is there.
  * @param {string} path

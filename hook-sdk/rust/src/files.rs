@@ -3,7 +3,7 @@
 //! A user or group is a name or a number. A native test leaves owners alone, so it needs no root.
 
 use std::fs;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 use crate::{Context, Result, host};
 
@@ -43,6 +43,12 @@ pub fn write_owned(
 pub fn symlink(target: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<()> {
     let path = path::absolute(path)?;
     host::symlink(target.as_ref(), &path).context(format_args!("failed to make the link {path:?}"))
+}
+
+/// A directory that the hook may write with no grant, and that is removed after the run. Use it
+/// instead of [`std::env::temp_dir`], which panics in the sandbox. In a native test it is that one.
+pub fn temp_dir() -> PathBuf {
+    std::env::var_os("TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from)
 }
 
 /// Makes a directory with `mode`, and its ancestors with 0755. One that exists stays as it is.

@@ -31,6 +31,8 @@ fn build(job: &Job<'_>) -> Result<Vec<u8>> {
                 "build",
                 "-buildmode=c-shared",
                 "-buildvcs=false",
+                // A server may have no time zones of its own.
+                "-tags=timetzdata",
                 "-trimpath",
                 "-ldflags=-s -w",
             ])

@@ -19,10 +19,14 @@ use crate::worker::protocol::Mount;
 const ROOT: User = User { uid: 0, gid: 0 };
 /// The largest single file in `read`, since a worker gets a copy.
 const COPY_LIMIT: u64 = 64 << 20;
+/// Public data that languages' libraries expect, so reading it takes no grant.
+const TIME_ZONES: &str = "/usr/share/zoneinfo";
 
 pub struct Directories {
     pub config: PathBuf,
     pub outputs: PathBuf,
+    /// A directory that is new for this run and is removed after it.
+    temporary: Option<PathBuf>,
     /// All that the run may write beside its config dir.
     pub granted: Vec<PathBuf>,
     /// What the hook sees through WASI, with the config dir first.
@@ -51,8 +55,20 @@ impl Directories {
         granted.iter().rev().try_for_each(|dir| create_granted(dir, user))?;
         chown_to(&config, user).context("failed to hand the config dir to the hook's user")?;
 
-        let mut directories = Self { config, outputs, granted, mounts: Vec::new(), user, scratch };
-        directories.mount_all(files.read.clone(), paths)?;
+        let temporary = match &spec.view.config_dir {
+            _ if !spec.authored => None,
+            None => Some(config.clone()),
+            Some(_) => {
+                let dir = scratch.push_mut(ScratchDir::create(paths, user)?).path().to_owned();
+                chown(&dir, user.map(|user| user.uid), user.map(|user| user.gid))?;
+                Some(dir)
+            }
+        };
+
+        let mut directories =
+            Self { config, outputs, temporary, granted, mounts: Vec::new(), user, scratch };
+        let read = files.read.iter().cloned().chain(spec.authored.then(|| TIME_ZONES.into()));
+        directories.mount_all(read.collect(), paths)?;
         Ok(directories)
     }
 
@@ -76,6 +92,7 @@ impl Directories {
         let mut granted = Vec::from_iter(files.write.iter().filter_map(directory_of));
         let read = files.read.iter().filter(|path| view.metadata(path).is_ok());
         let mut read = Vec::from_iter(read.filter_map(directory_of));
+        read.extend((spec.authored && is_dir(&Path::new(TIME_ZONES))).then(|| TIME_ZONES.into()));
         // Its programs can write anywhere in the copy, so nothing is gained by stopping the hook.
         let everything = (spec.identity == Identity::RootOfCopy).then(|| PathBuf::from("/"));
         granted.sort();
@@ -90,7 +107,19 @@ impl Directories {
                 mounts.push(Mount { host: path.clone(), guest: path.clone(), writable });
             }
         }
-        Ok(Self { config, outputs, granted, mounts, user: None, scratch: Vec::new() })
+        // A view's config dir lasts only for the run, and its programs have it at the same path.
+        let temporary = spec.authored.then(|| config.clone());
+        Ok(Self { config, outputs, temporary, granted, mounts, user: None, scratch: Vec::new() })
+    }
+
+    /// The variables by which languages' libraries find the temporary directory and the time zones.
+    pub fn standard_locations(&self) -> Vec<(String, String)> {
+        let Some(temporary) = &self.temporary else { return Vec::new() };
+        let mut locations = vec![("TMPDIR".into(), temporary.display().to_string())];
+        if Path::new(TIME_ZONES).is_dir() {
+            locations.extend(["TZDIR", "ZONEINFO"].map(|name| (name.into(), TIME_ZONES.into())));
+        }
+        locations
     }
 
     pub fn writable(&self) -> impl Iterator<Item = &Path> {
@@ -105,7 +134,8 @@ impl Directories {
     /// Mounts each grant that no other covers, since a guest picks the longest prefix.
     fn mount_all(&mut self, mut read: Vec<PathBuf>, paths: &Paths) -> Result<()> {
         read.sort();
-        let write = [std::slice::from_ref(&self.config), &self.granted].concat();
+        let config = std::slice::from_ref(&self.config);
+        let write = [config, self.temporary.as_slice(), &self.granted].concat();
         let wanted = write.iter().map(|dir| (dir, true)).chain(read.iter().map(|dir| (dir, false)));
         for (path, writable) in wanted {
             let covers =

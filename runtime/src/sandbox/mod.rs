@@ -146,7 +146,8 @@ impl Sandbox {
         let locations =
             locations.into_iter().map(|(name, path)| (name, path.display().to_string()));
         let inherited = launch::inherited(&self.spec.environment.inherited);
-        BTreeMap::from_iter(inherited.chain(locations)).into_iter().collect()
+        let standard = self.directories.standard_locations().into_iter();
+        BTreeMap::from_iter(standard.chain(inherited).chain(locations)).into_iter().collect()
     }
 
     /// The writable directory that holds a path of the hook's, and the rest of that path. All that

@@ -9,6 +9,7 @@ mod paths;
 #[cfg(feature = "author")]
 mod programs;
 mod resources;
+mod standard;
 mod trust;
 mod walls;
 mod writes;

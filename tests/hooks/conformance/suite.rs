@@ -60,6 +60,7 @@ impl<'a> Suite<'a> {
         self.sets_and_keeps_owners();
         self.makes_links();
         self.controls_units();
+        self.makes_temporary_files();
         self.grant("");
         self
     }
@@ -95,6 +96,28 @@ impl<'a> Suite<'a> {
                 "{file}"
             );
         }
+    }
+
+    /// The result of a case that must need no grant, not even one that it gets over.
+    fn result_with_no_refusal(&self, name: &str) -> Value {
+        self.grant("");
+        let sent = case(name);
+        let result = self.result(sent.clone());
+        let audit = self.node.read(&format!("var/lib/heatshield/logs/{}.audit", sent.id()));
+        assert_contains(audit, r#""refusals": []"#);
+        result
+    }
+
+    fn makes_temporary_files(&self) {
+        let file = self.result_with_no_refusal("temporary");
+        assert!(!Path::new(file.as_str().unwrap()).parent().unwrap().exists());
+    }
+
+    /// For the languages whose standard library has time zones.
+    #[allow(dead_code)] // Only the live tests build those.
+    pub fn check_time_zones(&self) -> &Self {
+        assert_eq!(self.result_with_no_refusal("zone"), "2026-07-01T14:00:00+02:00");
+        self
     }
 
     fn makes_links(&self) {

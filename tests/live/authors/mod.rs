@@ -44,7 +44,7 @@ fn rust_conforms() {
 #[test]
 fn go_conforms() {
     let project = starter_then_conformance("go", &["go", "test"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_additions();
+    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_time_zones();
 
     std::fs::write(project.path("main.go"), "package main\nfunc main() { misspelt() }").unwrap();
     let broken = project.hook(&["build"]);
@@ -56,7 +56,7 @@ fn go_conforms() {
 #[test]
 fn python_conforms() {
     let project = starter_then_conformance("python", &["python3", "-m", "unittest"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_additions();
+    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_time_zones();
 }
 
 #[test]

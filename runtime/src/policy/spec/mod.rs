@@ -33,6 +33,10 @@ pub struct SandboxSpec {
     pub grant: Grant,
     /// Whether the code is a template author's, which never runs behind a weaker wall.
     pub tenant: bool,
+    /// Whether the component is someone's own, and not one inside this binary. Only such a one gets
+    /// a temporary directory and the time zones, and is asked where it was at its timeout.
+    #[serde(default)]
+    pub authored: bool,
     pub identity: Identity,
     pub view: View,
     pub environment: Environment,
@@ -167,6 +171,7 @@ pub fn spec(
         approval: rules.approval,
         grant,
         tenant,
+        authored: provider.is_authored(),
         identity,
         view,
         environment,

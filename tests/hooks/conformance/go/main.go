@@ -101,6 +101,18 @@ func perform(d *hook.Deployment) (any, error) {
 		)
 	case "link":
 		return nil, hook.Symlink(in.Text, in.Path)
+	case "temporary":
+		file, err := os.CreateTemp("", "")
+		if err != nil {
+			return nil, err
+		}
+		return file.Name(), file.Close()
+	case "zone":
+		zone, err := time.LoadLocation("Europe/Warsaw")
+		if err != nil {
+			return nil, err
+		}
+		return time.Date(2026, 7, 1, 12, 0, 0, 0, time.UTC).In(zone), nil
 	case "units":
 		return units(in.Text)
 	case "run":

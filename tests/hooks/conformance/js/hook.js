@@ -64,6 +64,11 @@ const cases = {
     files.setOwner(`${dir}/given`, { user });
   },
   link: (deployment, text) => files.symlink(text, deployment.input("path", types.string)),
+  temporary() {
+    const file = `${files.tempDir()}/file`;
+    files.write(file, "", 0o600);
+    return file;
+  },
   units(_, unit) {
     const { start, stop, restart, tryRestart, reload, reloadOrRestart, enable, disable } = services;
     const actions = [start, stop, restart, tryRestart, reload, reloadOrRestart, enable, disable];

@@ -2,10 +2,13 @@
 
 import os
 import sys
+import tempfile
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from heatshield_hook import Deployment, Failure, Outputs, files, host_name, process, services
 
@@ -64,6 +67,14 @@ def apply(deployment: Deployment) -> Outputs:
             files.set_owner(inside / "given", user)
         case "link":
             files.symlink(text, deployment.input("path", Path))
+        case "temporary":
+            with tempfile.TemporaryDirectory() as inner, tempfile.TemporaryFile(dir=inner) as file:
+                file.write(b"x")
+            with tempfile.NamedTemporaryFile() as named:
+                result = named.name
+        case "zone":
+            noon = datetime(2026, 7, 1, 12, tzinfo=UTC)
+            result = noon.astimezone(ZoneInfo("Europe/Warsaw")).isoformat()
         case "units":
             result = units(text)
         case "run":

@@ -33,6 +33,16 @@ fn prune(config_dir: &Path, current: &[Deployment]) -> Result<()> {
 fn step(deployment: &Deployment, words: &[&str]) -> Result<Value> {
     let given = |word| Some(word).filter(|word: &&str| !word.is_empty());
     match *words {
+        ["temporary", text] => {
+            let file = files::temp_dir().join("file");
+            File::create_new(&file)?;
+            files::write(&file, text, 0o600)?;
+            return Ok(file.display().to_string().into());
+        }
+        ["show-temporary"] => {
+            return Ok(Command::new("cat").arg(files::temp_dir().join("file")).run()?.into());
+        }
+        ["size", path] => return Ok(fs::read(path)?.len().into()),
         ["key"] => return Ok(deployment.key.clone().into()),
         ["host-name"] => return Ok(heatshield_hook::host_name()?.into()),
         ["read", path] => return Ok(fs::read_to_string(path)?.into()),
@@ -91,6 +101,7 @@ fn exhaust(what: &str, round: u64) -> Result<()> {
         "handles" => std::mem::forget(File::open(".")?),
         "files" => fs::write(round.to_string(), "")?,
         "disk" => fs::write(round.to_string(), vec![1; 1 << 18])?,
+        "temporary" => fs::write(files::temp_dir().join(round.to_string()), vec![1; 1 << 18])?,
         "output" => println!("{}", "x".repeat(4000)),
         _ => _ = black_box(round),
     }

@@ -72,6 +72,11 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
             files::symlink(input("text")?, input("path")?)?;
             Value::Null
         }
+        "temporary" => {
+            let file = files::temp_dir().join("file");
+            fs::write(&file, "")?;
+            json!(file)
+        }
         "units" => units(&input("text")?)?,
         "run" => run(deployment)?,
         "http" => {
