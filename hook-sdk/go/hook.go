@@ -72,5 +72,6 @@ func within(configDir string, work func() error) (err error) {
 	if err := os.Chdir(configDir); err != nil {
 		return err
 	}
+	go notePlaces()
 	return work()
 }

@@ -58,6 +58,9 @@ func hostSymlink(target, path string) error {
 
 func hostName() (string, error) { return os.Hostname() }
 
+// Natively, go test says where a test was when it ran out of time.
+func notePlaces() {}
+
 // A unit test must not restart the services of the machine that it runs on.
 var errNoHost = errors.New("units can be reached only under heatshield; use `heatshield hook run`")
 

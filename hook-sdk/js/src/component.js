@@ -1,6 +1,6 @@
 // The component's exports, which call the author's hook.js.
 
-import { keyOf } from "heatshield:hook/host@1.1.0";
+import { keyOf, notePlace } from "heatshield:hook/host@1.1.0";
 import * as authored from "#hook";
 import { Deployment } from "./deployment.js";
 import { Failure } from "./failure.js";
@@ -18,6 +18,7 @@ if (typeof hook.apply !== "function") throw new TypeError("hook.js must export a
 export const handler = {
   /** @param {Encoded} deployment */
   async apply(deployment) {
+    followPlaces();
     try {
       return encode(await hook.apply(decode(deployment)));
     } catch (error) {
@@ -39,6 +40,7 @@ export const pruner = {
    * @param {Encoded[]} current
    */
   async prune(configDir, current) {
+    followPlaces();
     try {
       await hook.prune(configDir, current.map(decode));
     } catch (error) {
@@ -46,6 +48,16 @@ export const pruner = {
     }
   },
 };
+
+/** Defines what places.js has the author's code call. While the hook is built there is no host. */
+function followPlaces() {
+  /** @type {(runsLeft: Uint8Array, index: number, place: string) => void} */
+  const value = (runsLeft, index, place) => {
+    runsLeft[index] -= 1;
+    notePlace(place);
+  };
+  Object.defineProperty(globalThis, "__notePlace", { value });
+}
 
 /** @param {unknown} error */
 function asFailure(error) {

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from componentize_py_types import Err
 from wit_world.imports import host, types
 
-from . import _wasm
+from . import _place, _wasm
 from ._deployment import DeclaredOutput, Deployment
 from ._failure import Failure, Outputs
 
@@ -61,6 +61,7 @@ def _within(config_dir: str, work: Callable[[], T]) -> T:
                 # By line, so that the log shows what was printed before a timeout.
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
         os.chdir(config_dir)
+        _place.follow(Path(str(hook.__file__)).parent)
         return work()
     except Failure:
         raise

@@ -34,7 +34,8 @@ fn build(job: &Job<'_>) -> Result<Vec<u8>> {
                 // A server may have no time zones of its own.
                 "-tags=timetzdata",
                 "-trimpath",
-                "-ldflags=-s -w",
+                // Without -s the functions keep their names, by which a failure says where it was.
+                "-ldflags=-w",
             ])
             .envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]),
     )?;

@@ -36,6 +36,8 @@ fn build(job: &Job<'_>) -> Result<Vec<u8>> {
     let messages = run(job
         .tool("cargo")
         .args(["build", "--release", "--lib", "--target", TARGET])
+        // The functions keep their names, by which a failure says where it was.
+        .env("CARGO_PROFILE_RELEASE_STRIP", "debuginfo")
         .arg("--message-format=json-render-diagnostics")
         .stdout(Stdio::piped()))?;
     // The project's own crate is built last.

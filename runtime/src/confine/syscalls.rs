@@ -25,7 +25,7 @@ const WORKER_ALLOWED: &[c_long] = &[
     SYS_getdents64, SYS_readlinkat, SYS_mkdirat, SYS_unlinkat, SYS_renameat2, SYS_linkat,
     SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_faccessat, SYS_faccessat2,
     SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_madvise, SYS_brk, SYS_membarrier,
-    SYS_futex, SYS_sched_yield, SYS_sched_getaffinity, SYS_set_robust_list, SYS_rseq,
+    SYS_futex, SYS_ppoll, SYS_sched_yield, SYS_sched_getaffinity, SYS_set_robust_list, SYS_rseq,
     SYS_clock_gettime, SYS_clock_getres, SYS_clock_nanosleep, SYS_nanosleep, SYS_getrandom,
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_restart_syscall,
     SYS_getpid, SYS_gettid, SYS_exit, SYS_exit_group,

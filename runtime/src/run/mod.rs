@@ -34,11 +34,15 @@ use crate::changes::Transaction;
 use crate::http::Client;
 use crate::model::declared::Inputs;
 use crate::model::{Deployment, json};
-use crate::policy::LimitedBy;
+use crate::policy::{Limit, LimitedBy};
 use crate::sandbox::tracer::Findings;
 use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, View, Workers};
+use crate::text;
 use crate::worker::protocol::{self, Call};
 use crate::worker::wit;
+
+/// The most that is kept of a worker's word on where its hook was.
+const PLACE_LIMIT: usize = 4 << 10;
 
 /// Is told what a run does, as it does it.
 pub trait Monitor {
@@ -152,7 +156,7 @@ impl RunHandle {
         let mut watch = Watch::new(&mut sandbox.worker, grant.limits.clone(), canceller, monitor)?;
         watch.poll_disk(sandbox.disk_usage());
 
-        let mut service_failure = None;
+        let (mut service_failure, mut place) = (None, None);
         let said = watch.send(&mut sandbox.worker, &protocol::encode(&())?).and_then(|()| {
             let mut server = Server {
                 client,
@@ -160,6 +164,7 @@ impl RunHandle {
                 watch: &mut watch,
                 activity: &mut activity,
                 services: Services::new(transaction, simulation.take()),
+                place: &mut place,
             };
             let said = server.serve();
             server.record_destinations();
@@ -168,6 +173,9 @@ impl RunHandle {
             said
         });
         activity.peak_memory = sandbox.worker.peak_memory();
+        if sandbox.spec.authored && matches!(said, Err(Halt::Breach(Limit::Timeout))) {
+            place = watch.ask_for_place(&mut sandbox.worker);
+        }
         let said = said.map_err(|halt| halt.explained_by(&mut sandbox.worker));
         sandbox.worker.kill();
         if let Err(Halt::Cancelled(_)) = said {
@@ -182,13 +190,13 @@ impl RunHandle {
             (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),
             (_, Err(Halt::Breach(limit)))
             | (Ok(protocol::Ending::Breach(limit)) | Err(Halt::Breach(limit)), _) => {
-                Ending::Failed(grant.breach(limit))
+                Ending::Failed(with_place(grant.breach(limit), place))
             }
             (Err(Halt::Interrupted), _) => Ending::Interrupted,
             (Err(halt), _) | (_, Err(halt)) => Ending::Failed(halt.to_string()),
             (Ok(protocol::Ending::Returned(returned)), _) => Ending::Returned(returned),
             (Ok(protocol::Ending::Unloadable(cause)), _) => Ending::Unloadable(cause),
-            (Ok(protocol::Ending::Failed(cause)), _) => Ending::Failed(cause),
+            (Ok(protocol::Ending::Failed(cause)), _) => Ending::Failed(with_place(cause, place)),
         };
         Ok(Report {
             ending,
@@ -219,6 +227,15 @@ impl Display for Cancellation {
             Self::Requested => "cancelled on the server, with `heatshield cancel`",
             Self::Withdrawn => "cancelled, because Heat no longer lists it",
         })
+    }
+}
+
+fn with_place(cause: String, place: Option<String>) -> String {
+    match place.filter(|place| !place.is_empty()) {
+        Some(place) => {
+            format!("{cause}\n    {}", text::indented(&text::clipped(&place, PLACE_LIMIT), "    "))
+        }
+        None => cause,
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Server<'a, 'w> {
     pub watch: &'a mut Watch<'w>,
     pub activity: &'a mut Activity,
     pub services: Services<'a>,
+    /// Where the worker says that its hook crashed.
+    pub place: &'a mut Option<String>,
 }
 
 impl Server<'_, '_> {
@@ -36,6 +38,7 @@ impl Server<'_, '_> {
                 Request::Refused(refusal) => {
                     self.refused(Refusal::Files(refusal.clipped(NOTE_LENGTH)))
                 }
+                Request::Place(place) => *self.place = Some(place),
                 Request::PartlyConfined => self.activity.landlock_abi = 0,
                 Request::Use(request) => {
                     let answer = self.answer(request)?;

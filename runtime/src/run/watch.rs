@@ -3,6 +3,7 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::thread;
@@ -18,6 +19,8 @@ use crate::sandbox::{DiskUsage, Helper, Poller};
 use crate::worker::protocol::{self, Request};
 
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 25_000_000 };
+/// How long a worker that is out of time has to say where its hook was.
+const PLACE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why a run ends before its hook returns.
 pub enum Halt {
@@ -175,6 +178,26 @@ impl<'a> Watch<'a> {
                 _ => return Err(Halt::WorkerGone),
             }
         }
+    }
+
+    /// Has the worker stop its hook and say where that was. No request is served meanwhile.
+    pub fn ask_for_place(&mut self, worker: &mut Helper) -> Option<String> {
+        worker.socket.shutdown(Shutdown::Write).ok()?;
+        let (asked, mut chunk) = (Instant::now(), [0; 1 << 14]);
+        while asked.elapsed() < PLACE_PATIENCE {
+            match protocol::take_request(&mut self.arrived).ok()? {
+                Some(Request::Place(place)) => return Some(place),
+                Some(Request::Done(_)) => break,
+                Some(_) => continue,
+                None => self.wait_unchecked(&[(worker.socket.as_fd(), PollFlags::IN)]).ok()?,
+            }
+            match worker.socket.read(&mut chunk) {
+                Ok(count @ 1..) => self.arrived.extend(&chunk[..count]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                _ => break,
+            }
+        }
+        None
     }
 
     pub fn worker_is_gone(&self) -> bool {

@@ -1,4 +1,5 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZeroUsize;
 
 use wasmtime::{Config, Engine, Result, WasmFeatures};
 
@@ -15,6 +16,8 @@ pub fn new() -> Result<Engine> {
         | WasmFeatures::CM_ASYNC;
     config.wasm_features(unused, false);
     config.native_unwind_info(false);
+    // These let a failure say where the hook was. A panic alone takes a dozen frames.
+    config.epoch_interruption(true).wasm_backtrace_max_frames(NonZeroUsize::new(64));
     Engine::new(&config)
 }
 

@@ -26,7 +26,7 @@ use crate::confine::{Wall, path_of};
 use crate::paths::normalized;
 
 /// The version under which wasmtime links WASI. A test of refusals fails if it moves on.
-const WASI: &str = "0.2.12";
+pub const WASI: &str = "0.2.12";
 
 type Fd = Resource<Descriptor>;
 type Answer<T> = Result<(Result<T, ErrorCode>,)>;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use wasmtime::Result;
 
 use super::link::bindings::heatshield::hook::host::Host;
-use super::{State, ask, wit};
+use super::{State, ask, place, wit};
 use crate::capability::Request;
 use crate::model::Digest;
 
@@ -38,5 +38,10 @@ impl Host for State {
 
     fn host_name(&mut self) -> Result<Result<String, String>> {
         ask(Request::HostName)
+    }
+
+    fn note_place(&mut self, noted: String) -> Result<()> {
+        place::note(&noted);
+        Ok(())
     }
 }

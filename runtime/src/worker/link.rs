@@ -38,6 +38,7 @@ pub(super) fn linker(engine: &Engine) -> Result<Linker<State>> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     bindings::Everything::add_to_linker::<State, HasSelf<State>>(&mut linker, |state| state)?;
     super::filesystem::watch(&mut linker)?;
+    super::interrupt::link(&mut linker)?;
     Ok(linker)
 }
 

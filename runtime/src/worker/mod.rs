@@ -9,8 +9,10 @@ mod filesystem;
 mod fork_server;
 mod host;
 mod http;
+mod interrupt;
 mod link;
 mod memory;
+mod place;
 mod preview1;
 mod process;
 mod program;
@@ -96,7 +98,8 @@ fn tell(request: &Request) -> Result<()> {
 
 fn ask<T: DeserializeOwned>(request: capability::Request) -> Result<T> {
     tell(&Request::Use(request))?;
-    listen()
+    // No answer comes once the hook is out of time, and it must not get over that.
+    listen().inspect_err(|_| interrupt::request())
 }
 
 fn listen<T: DeserializeOwned>() -> Result<T> {

@@ -66,6 +66,8 @@ pub enum Request {
     /// The kernel enforced less of Landlock than the job asked for.
     PartlyConfined,
     Done(Ending),
+    /// Where the hook was when it crashed or was stopped. It comes before `Done`.
+    Place(String),
 }
 
 #[derive(Debug, Deserialize, Serialize)]

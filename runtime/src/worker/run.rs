@@ -12,7 +12,8 @@ use super::link::bindings::exports::heatshield::hook::{handler, pruner};
 use super::link::{Code, Linked};
 use super::protocol::{Call, Ending, Job, REQUEST_LIMIT, Request};
 use super::{
-    State, engine, files, filesystem, host, http, import, link, listen, memory, tell, wit,
+    State, engine, files, filesystem, host, http, import, interrupt, link, listen, memory, place,
+    tell, wit,
 };
 use crate::confine::{self, Enforced};
 use crate::policy::Limit;
@@ -31,6 +32,7 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     let mut wasi = WasiCtx::builder();
     let mut store = Store::new(&engine, state(&job, &mut wasi)?);
     store.limiter(|state| &mut state.memory);
+    store.set_epoch_deadline(1);
     // A file that the hook writes may be as large as its memory. The pass has its own limit.
     let most = job.memory.unwrap_or(u32::MAX.into()).try_into().unwrap_or(usize::MAX);
     store.set_hostcall_fuel(REQUEST_LIMIT.max(most));
@@ -57,16 +59,24 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
             let linked = link::link(&linker, code)?;
             // WASI writes files from a second thread. Starting it costs nothing while we wait.
             runtime.spawn_blocking(|| ());
+            // Where no thread can be had, a timeout only goes without its place.
+            let _ = interrupt::listen(&engine);
             // No guest code runs until the pass has its journal on disk.
             listen::<()>()?;
-            runtime.block_on(start(&mut store, &linked, wasi, job)).unwrap_or_else(explain)
+            match runtime.block_on(start(&mut store, &linked, wasi, job)) {
+                Ok(ending) => ending,
+                Err(error) => {
+                    tell(&Request::Place(place::describe(error.downcast_ref())))?;
+                    explain(error)
+                }
+            }
         }
         Err(error) => Ending::Unloadable(format!("{error:#}")),
     };
     let _ = io::stdout().flush();
     tell(&Request::Done(ending))?;
-    // The pass measures this process, then kills it.
-    listen()
+    // The pass measures this process, then kills it. After a timeout it has hung up already.
+    listen().or(Ok(()))
 }
 
 /// The grants go into `wasi`, which is built once we know whether the code is a program.

@@ -20,6 +20,19 @@ fn time_is_limited_spinning_sleeping_or_starting_up() {
 }
 
 #[test]
+fn a_crash_names_its_functions_inertly_and_within_a_limit() {
+    let (node, long) = (Node::new(), "x".repeat(5000));
+    let functions = format!(
+        r#"(func $outer (@name "{long}") call $inner) (func $inner (@name "a\1b[2Jb") unreachable)"#
+    );
+    let component = component_starting_with("call $outer", &functions);
+    node.write("var/lib/heat-config/hooks/crashing.wasm", component);
+    let applied = node.deploy(deployment("crashing", ""));
+    applied.failed_with("\n    in a\\u{1b}[2Jb\n    in xxx").failed_with("x…\n    in start");
+    assert!(applied.text("deploy_stderr").len() < 1000);
+}
+
+#[test]
 fn a_call_that_blocks_in_the_kernel_is_timed_out_too() {
     let node = Node::with_probe("timeout = '500ms'\nread = ['{root}/pipes']");
     node.write("pipes/.keep", "");

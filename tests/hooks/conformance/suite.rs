@@ -61,6 +61,7 @@ impl<'a> Suite<'a> {
         self.makes_links();
         self.controls_units();
         self.makes_temporary_files();
+        self.says_where_it_crashed_or_ran_out_of_time();
         self.grant("");
         self
     }
@@ -118,6 +119,24 @@ impl<'a> Suite<'a> {
     pub fn check_time_zones(&self) -> &Self {
         assert_eq!(self.result_with_no_refusal("zone"), "2026-07-01T14:00:00+02:00");
         self
+    }
+
+    fn says_where_it_crashed_or_ran_out_of_time(&self) {
+        let stuck = |how: &str| self.node.deploy(case("get-stuck").with_input("how", how));
+        self.grant("memory = '128MiB'");
+        stuck("crash").failed_with("stuck");
+        assert_contains(stuck("grow").failed_with("memory = ").text("error"), "stuck");
+
+        for how in ["spin", "sleep", "run"] {
+            // On a busy machine, a short limit may end the hook before it gets that far.
+            let errors = [1, 4, 16, 64].into_iter().map(|seconds| {
+                self.grant(&format!("timeout = '{seconds}s'\nexec = 'host'"));
+                stuck(how).failed_with("limit on time").text("error").to_owned()
+            });
+            assert!(
+                errors.inspect(|error| println!("{error}")).any(|error| error.contains("stuck"))
+            );
+        }
     }
 
     fn makes_links(&self) {

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs)]
 
+use std::hint::black_box;
 use std::io::Write;
 use std::path::Path;
 
@@ -42,6 +43,8 @@ pub fn apply(
     deployment: types::Deployment,
     hook: fn(&Deployment) -> Result<Outputs>,
 ) -> Result<Vec<types::Entry>, types::Failure> {
+    // Were it inlined here, a failure could not name the author's function.
+    let hook = black_box(hook);
     let result = within(&deployment.config_dir.clone(), || hook(&decode(deployment)?));
     result.map(|outputs| encode(&outputs)).map_err(|error| types::Failure {
         error_output: error.to_string(),
@@ -57,7 +60,7 @@ pub fn prune(
 ) -> Result<(), String> {
     let result = within(config_dir, || {
         let current: Result<Vec<Deployment>> = current.into_iter().map(decode).collect();
-        hook(Path::new(config_dir), &current?)
+        black_box(hook)(Path::new(config_dir), &current?)
     });
     result.map_err(|error| error.to_string())
 }

@@ -113,12 +113,32 @@ func perform(d *hook.Deployment) (any, error) {
 			return nil, err
 		}
 		return time.Date(2026, 7, 1, 12, 0, 0, 0, time.UTC).In(zone), nil
+	case "get-stuck":
+		return nil, stuck(in.How)
 	case "units":
 		return units(in.Text)
 	case "run":
 		return run(in)
 	}
 	return nil, fmt.Errorf("unknown case %s", name)
+}
+
+func stuck(how string) error {
+	var kept [][]byte
+	for {
+		switch how {
+		case "crash":
+			os.Exit(3)
+		case "grow":
+			kept = append(kept, make([]byte, 256<<20))
+		case "sleep":
+			time.Sleep(time.Hour)
+		case "run":
+			if _, err := hook.Command("sleep", "600").Run(); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func units(unit string) (any, error) {

@@ -69,6 +69,7 @@ const cases = {
     files.write(file, "", 0o600);
     return file;
   },
+  "get-stuck": (deployment) => stuck(deployment.input("how", types.string)),
   units(_, unit) {
     const { start, stop, restart, tryRestart, reload, reloadOrRestart, enable, disable } = services;
     const actions = [start, stop, restart, tryRestart, reload, reloadOrRestart, enable, disable];
@@ -97,6 +98,17 @@ const cases = {
     return [reply.status, reply.headers.get("X-Reply"), await reply.text()];
   },
 };
+
+/** @param {string} how */
+async function stuck(how) {
+  const kept = [];
+  for (;;) {
+    if (how === "crash") await new Promise(() => {});
+    if (how === "grow") kept.push(new Uint8Array(8 << 20));
+    if (how === "sleep") await new Promise((wake) => setTimeout(wake, 600_000));
+    if (how === "run") process.run(["sleep", "600"]);
+  }
+}
 
 /** @param {Deployment} deployment */
 export async function apply(deployment) {

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import time
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -75,11 +76,27 @@ def apply(deployment: Deployment) -> Outputs:
         case "zone":
             noon = datetime(2026, 7, 1, 12, tzinfo=UTC)
             result = noon.astimezone(ZoneInfo("Europe/Warsaw")).isoformat()
+        case "get-stuck":
+            stuck(deployment.input("how", str))
         case "units":
             result = units(text)
         case "run":
             result = run(deployment)
     return {"result": result}
+
+
+def stuck(how: str) -> None:
+    kept = []
+    while True:
+        match how:
+            case "crash":
+                os.abort()
+            case "grow":
+                kept.append(bytes(8 << 20))
+            case "sleep":
+                time.sleep(600)
+            case "run":
+                process.run(["sleep", "600"])
 
 
 def units(unit: str) -> object:

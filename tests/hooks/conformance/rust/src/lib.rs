@@ -77,6 +77,7 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
             fs::write(&file, "")?;
             json!(file)
         }
+        "get-stuck" => stuck(&input("how")?)?,
         "units" => units(&input("text")?)?,
         "run" => run(deployment)?,
         "http" => {
@@ -87,6 +88,19 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
         other => bail!("unknown case {other}"),
     };
     Ok(Outputs::new().with("result", result))
+}
+
+#[inline(never)]
+fn stuck(how: &str) -> Result<Value> {
+    loop {
+        match how {
+            "crash" => std::process::abort(),
+            "grow" => std::mem::forget(std::hint::black_box(vec![1_u8; 8 << 20])),
+            "sleep" => std::thread::sleep(Duration::from_secs(600)),
+            "run" => _ = Command::new("sleep").arg("600").run()?,
+            _ => std::hint::black_box(()),
+        }
+    }
 }
 
 fn units(unit: &str) -> Result<Value> {
