@@ -56,6 +56,19 @@ impl Node {
         Self::with_policy(&format!("{HOST_SCRIPTS}[hook.probe]\nsource = {probe:?}\n{lines}\n"))
     }
 
+    /// The probe with `tests/hooks/declaring.toml` appended as its manifest, and that file's path.
+    pub fn with_declaring_probe() -> (Self, String) {
+        let leb128 = |size: usize| [size as u8 | 0x80, (size >> 7) as u8];
+        let name = heatshield::model::Manifest::SECTION.as_bytes();
+        let section =
+            [&leb128(name.len()), name, include_bytes!("../hooks/declaring.toml")].concat();
+        let probe = fs::read(repository("tests/hooks/probe.wasm")).unwrap();
+        let component = [&probe[..], &[0], &leb128(section.len()), &section].concat();
+        let node = Self::new();
+        let file = node.write("var/lib/heat-config/hooks/probe.wasm", component);
+        (node, file)
+    }
+
     pub fn root(&self) -> &Path {
         self.0.path()
     }

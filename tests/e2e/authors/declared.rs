@@ -3,36 +3,6 @@
 use super::frozen;
 use crate::support::*;
 
-const MANIFEST: &str = r#"
-name = "probe"
-services = ["app"]
-
-[inputs]
-server = { description = "A name: \"quoted\", \u001b[31m # and more" }
-port = { type = "integer", default = 8080, description = "Where it listens" }
-share = { type = "Number", optional = true }
-on = { type = "boolean", default = false }
-peers = { type = "list", default = ["no", 1] }
-limits = { type = "map", default = { files = 10 } }
-later = { type = "of-a-later-host", default = "1" }
-
-[outputs.result]
-type = "map"
-description = "What it was given"
-"#;
-
-/// The probe with another manifest, which is appended as `hook build` would append it.
-fn declaring() -> (Node, String) {
-    let leb128 = |size: usize| [size as u8 | 0x80, (size >> 7) as u8];
-    let name = heatshield::model::Manifest::SECTION.as_bytes();
-    let section = [&leb128(name.len()), name, MANIFEST.as_bytes()].concat();
-    let probe = std::fs::read(repository("tests/hooks/probe.wasm")).unwrap();
-    let component = [&probe[..], &[0], &leb128(section.len()), &section].concat();
-    let node = Node::new();
-    let file = node.write("var/lib/heat-config/hooks/probe.wasm", component);
-    (node, file)
-}
-
 /// A deployment in which the template has left each input typed as `String`.
 fn with_strings(deployment: Value, inputs: Value) -> Value {
     let inputs = inputs.as_object().unwrap().iter();
@@ -50,7 +20,7 @@ fn defaults() -> Value {
 
 #[test]
 fn inputs_arrive_as_their_types_or_their_defaults() {
-    let (node, _) = declaring();
+    let (node, _) = Node::with_declaring_probe();
     let seen = |inputs: Value| {
         node.deploy(with_strings(probe(&[&["inputs"]]), inputs)).complete()["result"].clone()
     };
@@ -68,7 +38,7 @@ fn inputs_arrive_as_their_types_or_their_defaults() {
 
 #[test]
 fn wrong_and_missing_inputs_are_all_named_before_the_hook_starts() {
-    let (node, file) = declaring();
+    let (node, file) = Node::with_declaring_probe();
     let wrong = json!({"port": "hunter2", "share": [1], "on": 1, "peers": {}, "limits": "[]"});
     let failed = node.deploy(with_strings(probe(&[&["print", "started"]]), wrong));
     failed.failed_with(
@@ -119,7 +89,7 @@ fn scripts_and_native_hooks_still_get_pythons_text() {
 
 #[test]
 fn inspect_shows_them() {
-    let (node, file) = declaring();
+    let (node, file) = Node::with_declaring_probe();
     let shown = node.run(&["hook", "inspect", &file]).ok();
     for part in [
         "port (integer, default 8080): Where it listens",
@@ -137,7 +107,7 @@ fn inspect_shows_them() {
 
 #[test]
 fn the_template_that_inspect_prints_deploys_the_hook() {
-    let (node, file) = declaring();
+    let (node, file) = Node::with_declaring_probe();
     let template = node.run(&["hook", "inspect", &file, "--template"]).ok();
     let with_steps = "group: probe\n      config: '[[\"inputs\"]]'";
     let template = node.write("stack.yaml", template.replace("group: probe", with_steps));
@@ -150,7 +120,7 @@ fn the_template_that_inspect_prints_deploys_the_hook() {
 
 #[test]
 fn the_units_that_a_manifest_asks_for_are_granted_only_by_policy() {
-    let (node, _) = declaring();
+    let (node, _) = Node::with_declaring_probe();
     let granted = || node.run(&["policy", "explain", "--json", "probe"]).json()[0]["grant"].clone();
     assert_eq!(granted()["services"], json!([]));
     node.run(&["hook", "enable", "probe", "--yes"]).ok();

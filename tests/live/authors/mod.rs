@@ -86,6 +86,28 @@ fn sources_of_1_0_0_still_build_in_the_other_languages() {
 }
 
 #[test]
+fn heat_takes_the_template_that_inspect_prints() {
+    let (server, file) = Node::with_declaring_probe();
+    let deployed_server = "resources:\n  server:\n    type: OS::Heat::DeployedServer\n    \
+                           properties: {software_config_transport: POLL_SERVER_HEAT}\n";
+    let template = (server.run(&["hook", "inspect", &file, "--template"]).ok())
+        .replace("resources:\n", deployed_server)
+        .replace("{get_param: server_}", "{get_resource: server}")
+        .replace("group: probe", "group: probe\n      config: '[[\"inputs\"]]'");
+    let stack = Stack::create(&template, json!({"server": "web", "server_": "", "port": "80"}));
+    stack.reaches_while("CREATE_COMPLETE", || {
+        _ = Ran::of(&mut server.apply_command(&stack.metadata())).ok()
+    });
+    let mut seen = stack.output("result");
+    seen.as_object_mut().unwrap().retain(|name, _| !name.starts_with("deploy_"));
+    let wanted = json!({
+        "server": "web", "port": 80, "share": null, "on": false, "peers": ["no", 1],
+        "limits": {"files": 10}, "later": "1",
+    });
+    assert_eq!(seen, wanted);
+}
+
+#[test]
 fn an_update_keeps_the_key_and_not_the_name() {
     const TEMPLATE: &str = r#"
 heat_template_version: 2021-04-16
