@@ -91,10 +91,13 @@ fn heat_takes_the_template_that_inspect_prints() {
     let deployed_server = "resources:\n  server:\n    type: OS::Heat::DeployedServer\n    \
                            properties: {software_config_transport: POLL_SERVER_HEAT}\n";
     let template = (server.run(&["hook", "inspect", &file, "--template"]).ok())
+        // The lab wants this name for the resource.
+        .replace("\n  server:\n", "\n  given:\n")
+        .replace("{get_param: server}", "{get_param: given}")
         .replace("resources:\n", deployed_server)
         .replace("{get_param: server_}", "{get_resource: server}")
         .replace("group: probe", "group: probe\n      config: '[[\"inputs\"]]'");
-    let stack = Stack::create(&template, json!({"server": "web", "server_": "", "port": "80"}));
+    let stack = Stack::create(&template, json!({"given": "web", "server_": "", "port": "80"}));
     stack.reaches_while("CREATE_COMPLETE", || {
         _ = Ran::of(&mut server.apply_command(&stack.metadata())).ok()
     });

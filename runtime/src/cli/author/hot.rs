@@ -11,7 +11,9 @@ use crate::text::inert;
 /// Each input becomes a parameter, so that Heat itself asks for the required ones. Otherwise it
 /// would give a missing number the value 0.
 pub fn template(group: &str, manifest: &Manifest) -> String {
-    let server = unused("server", |name| manifest.inputs.0.contains_key(name));
+    // Heat refuses a parameter and a resource of one name.
+    let [server, config, deployment] = ["server", "config", "deployment"]
+        .map(|wanted| unused(wanted, |name| manifest.inputs.0.contains_key(name)));
     let about_server = json!({"type": "string", "description": "The id of the server"});
     let mut parameters = Map::from_iter([(server.clone(), about_server)]);
     let (mut inputs, mut values) = (Vec::new(), Map::new());
@@ -25,7 +27,7 @@ pub fn template(group: &str, manifest: &Manifest) -> String {
     let (mut outputs, mut results) = (Vec::new(), Map::new());
     for (name, output) in &manifest.outputs {
         outputs.push(json!({"name": name, "type": input_type(&output.kind)}));
-        let result = json!({"value": {"get_attr": ["deployment", name]}});
+        let result = json!({"value": {"get_attr": [deployment, name]}});
         results.insert(name.clone(), described(result, &output.description));
     }
     let error = unused("error", |name| manifest.outputs.contains_key(name));
@@ -34,15 +36,15 @@ pub fn template(group: &str, manifest: &Manifest) -> String {
     let template = json!({
         "parameters": parameters,
         "resources": {
-            "config": {
+            config.as_str(): {
                 "type": "OS::Heat::SoftwareConfig",
                 "properties": {"group": group, "inputs": inputs, "outputs": outputs},
             },
-            "deployment": {
+            deployment.as_str(): {
                 "type": "OS::Heat::SoftwareDeployment",
                 "properties": {
                     "server": {"get_param": server},
-                    "config": {"get_resource": "config"},
+                    "config": {"get_resource": config},
                     "input_values": values,
                 },
             },
