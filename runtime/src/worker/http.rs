@@ -1,4 +1,5 @@
-//! wasi:http. A worker has no sockets, so each request goes whole to the pass, which decides.
+//! wasi:http and our own `http`. A worker has no sockets, so each request goes whole to the pass,
+//! which decides.
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
@@ -6,6 +7,7 @@ use wasmtime_wasi_http::{
     Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
 };
 
+use super::link::bindings::heatshield::hook::http::{self as wit, Cause, Header, SendError};
 use super::{State, ask};
 use crate::capability::Request;
 use crate::capability::http::{BODY_LIMIT, Error as HttpError, Reply, Request as HttpRequest};
@@ -78,4 +80,41 @@ async fn relay(
 
 fn internal(error: impl ToString) -> Error {
     Error::InternalError(Some(error.to_string()))
+}
+
+impl wit::Host for State {
+    fn send(
+        &mut self,
+        request: wit::Request,
+    ) -> wasmtime::Result<Result<wit::Response, SendError>> {
+        let wit::Request { method, url, headers, body, timeout_ms } = request;
+        if body.len() > BODY_LIMIT {
+            let excess =
+                format!("the request's body is over the limit of {} MiB", BODY_LIMIT >> 20);
+            return Ok(Err(explain(HttpError::Other(excess))));
+        }
+        let headers = headers.into_iter().map(|Header { name, value }| (name, value)).collect();
+        let reply: Result<Reply, HttpError> =
+            ask(Request::Http(HttpRequest { method, url, headers, body, timeout_ms }))?;
+        Ok(reply.map_err(explain).map(|Reply { status, headers, body }| {
+            let headers = headers.into_iter().map(|(name, value)| Header { name, value }).collect();
+            wit::Response { status, headers, body }
+        }))
+    }
+}
+
+fn explain(error: HttpError) -> SendError {
+    let (cause, message) = match &error {
+        HttpError::Denied(_) => (Cause::Denied, "policy does not grant this origin in `http`"),
+        HttpError::Dns => (Cause::Dns, "the server has no address in DNS"),
+        HttpError::Connect => (Cause::Connection, "the server cannot be reached, or it hung up"),
+        HttpError::Tls => (
+            Cause::Tls,
+            "the TLS handshake failed; heatshield always checks the certificate, and a private CA \
+             goes in the system's store or the agent's `ca_file`",
+        ),
+        HttpError::Timeout => (Cause::TimedOut, "the server did not answer in time"),
+        HttpError::Other(message) => (Cause::Other, message.as_str()),
+    };
+    SendError { cause, message: message.into() }
 }

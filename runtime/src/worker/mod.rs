@@ -12,6 +12,7 @@ mod http;
 mod interrupt;
 mod link;
 mod memory;
+mod permissions;
 mod place;
 mod preview1;
 mod process;
@@ -49,6 +50,7 @@ struct State {
     memory: memory::Budget,
     mounts: filesystem::Mounts,
     writable: files::Writable,
+    readable: permissions::Readable,
     http: http::Relay,
     document: String,
     keys: HashMap<String, String>,

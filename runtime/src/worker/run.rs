@@ -10,6 +10,7 @@ use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder};
 
 use super::link::bindings::exports::heatshield::hook::{handler, pruner};
 use super::link::{Code, Linked};
+use super::permissions::Readable;
 use super::protocol::{Call, Ending, Job, REQUEST_LIMIT, Request};
 use super::{
     State, engine, files, filesystem, host, http, import, interrupt, link, listen, memory, place,
@@ -94,6 +95,7 @@ fn state(job: &Job, wasi: &mut WasiCtxBuilder) -> Result<State> {
         memory: memory::Budget::new(job.memory),
         mounts,
         writable: files::Writable::open(&job.mounts, &job.wall)?,
+        readable: Readable::open(&job.mounts, &job.wall)?,
         http: http::Relay::default(),
         document: String::new(),
         keys: HashMap::new(),
