@@ -11,8 +11,7 @@ import (
 // test leaves owners alone, so it needs no root.
 type Owner struct{ User, Group string }
 
-// SetMode changes the mode of a file or directory inside a writable grant. In the sandbox,
-// os.Chmod does nothing, and package os ignores the modes that it is given.
+// SetMode changes the mode of a file or directory inside a writable grant.
 func SetMode(path string, mode fs.FileMode) error {
 	return change("set the mode of", path, func(path string) error { return hostSetMode(path, mode.Perm()) })
 }

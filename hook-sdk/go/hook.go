@@ -51,8 +51,8 @@ func Handle(apply func(d *Deployment) (Outputs, error)) { handler = apply }
 // and the group's current deployments. Call it from init, and set prune = true in hook.toml.
 func HandlePrune(prune func(configDir string, current []*Deployment) error) { pruner = prune }
 
-// Hostname returns the machine's host name, which os.Hostname does not in the sandbox. Policy must
-// grant exec, or read = ["/etc/hostname"].
+// Hostname returns the machine's host name, as os.Hostname does. Policy must grant exec, or
+// read = ["/etc/hostname"].
 func Hostname() (string, error) {
 	name, err := hostName()
 	if err != nil {

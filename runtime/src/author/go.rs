@@ -7,7 +7,7 @@ use wasi_preview1_component_adapter_provider::{
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
-use super::{Job, Language, SDK_DIR, embedded};
+use super::{Job, Language, SDK_DIR, embedded, go_overlay};
 
 pub const GO: Language = Language {
     name: "go",
@@ -26,13 +26,12 @@ fn build(job: &Job<'_>) -> Result<Vec<u8>> {
     )?;
     (job.step)("building with go");
     let module = job.produce(
-        job.tool("go")
+        go_overlay::build_command(job)?
             .args([
-                "build",
                 "-buildmode=c-shared",
                 "-buildvcs=false",
-                // A server may have no time zones of its own.
-                "-tags=timetzdata",
+                // A server may have no time zones of its own. The SDK fills in the overlay's calls.
+                "-tags=timetzdata,heatshield_overlay",
                 "-trimpath",
                 // Without -s the functions keep their names, by which a failure says where it was.
                 "-ldflags=-w",

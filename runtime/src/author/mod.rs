@@ -2,6 +2,7 @@
 
 mod embedded;
 mod go;
+mod go_overlay;
 mod js;
 mod python;
 mod rust;
