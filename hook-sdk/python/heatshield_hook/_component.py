@@ -1,6 +1,6 @@
 """The component's exports, which call the author's `hook` module.
 
-A component holds only the modules that are imported while it is built, which happens here.
+A component is a snapshot that is taken once this module has been imported.
 """
 
 import importlib
@@ -19,14 +19,11 @@ from wit_world.imports import host, types
 from . import _place, _wasm
 from ._deployment import DeclaredOutput, Deployment
 from ._failure import Failure, Outputs
+from ._stdlib import phases
 
 T = TypeVar("T")
 
-# The standard library imports these only at the moment when it needs them.
-_LAZY = "_strptime ast encodings.ascii encodings.latin_1 encodings.utf_8_sig tokenize unicodedata"
-
-for _name in _LAZY.split():
-    importlib.import_module(_name)
+phases.install()
 hook = importlib.import_module("hook")
 if not callable(getattr(hook, "apply", None)):
     raise TypeError("hook.py must define apply(deployment)")
@@ -61,6 +58,7 @@ def _within(config_dir: str, work: Callable[[], T]) -> T:
                 # By line, so that the log shows what was printed before a timeout.
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
         os.chdir(config_dir)
+        phases.start()
         _place.follow(Path(str(hook.__file__)).parent)
         return work()
     except Failure:
@@ -73,11 +71,11 @@ def _within(config_dir: str, work: Callable[[], T]) -> T:
 
 
 def _print_frames(error: BaseException) -> None:
-    """`traceback.print_exc` would look for the sources, and be refused each."""
+    """Leaves out the SDK's own frames, and the directories that exist only in a build."""
     print("Traceback (most recent call last):", file=sys.stderr)
     for frame, line in traceback.walk_tb(error.__traceback__):
         code = frame.f_code
-        if code.co_filename != __file__:
+        if code.co_filename != __file__ and not phases.is_ours(code.co_filename):
             name = Path(code.co_filename).name
             print(f'  File "{name}", line {line}, in {code.co_name}', file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""Modes, owners and links, which `os` cannot set in the sandbox. For the rest, use `pathlib`.
+"""Writes in one step, modes, owners and links. For the rest, use `pathlib`.
 
 A user or group is a name or a number. A native test leaves owners alone, so it needs no root.
 """
