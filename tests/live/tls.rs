@@ -4,11 +4,12 @@ use crate::support::*;
 
 /// Answers GET with the file `metadata.json`, and notes each POST in `signals`.
 /// A POST to `/?URL` is redirected to that URL.
-const SERVER: &str = r#"
+pub const SERVER: &str = r#"
 import http.server, ssl
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
+        self.send_header("X-Reply", "yes")
         self.end_headers()
         self.wfile.write(open("metadata.json", "rb").read())
     def do_POST(self):

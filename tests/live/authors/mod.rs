@@ -3,6 +3,7 @@
 #[path = "../../hooks/conformance/suite.rs"]
 mod conformance;
 mod examples;
+mod libraries;
 mod owners;
 mod programs;
 mod project;
@@ -11,6 +12,7 @@ mod tutorial;
 use std::process::Command;
 
 use conformance::Suite;
+use libraries::Libraries;
 use project::Project;
 
 use crate::lab::Stack;
@@ -21,6 +23,11 @@ use crate::support::*;
 fn starter_then_conformance(language: &str, test: &[&str]) -> Project {
     let project = Project::new("greet", language);
     project.run(test).ok();
+    if language == "python" {
+        let listed = std::fs::read_to_string(project.path("requirements.txt")).unwrap();
+        let clients = "httpx==0.29.0\nrequests==2.34.2\n";
+        std::fs::write(project.path("requirements.txt"), listed + clients).unwrap();
+    }
     project.build();
     let greeted = project.hook(&["run", "--input", "name=wörld", "--json"]).applied();
     assert_eq!(greeted[0].complete()["greeting"], "Hello, wörld!");
@@ -45,7 +52,9 @@ fn rust_conforms() {
 fn go_conforms() {
     let project = starter_then_conformance("go", &["go", "test"]);
     Suite::new(&project.path("conformance.wasm")).check().check_additions().check_time_zones();
+    Libraries::new(&project.path("conformance.wasm")).check_go();
 
+    std::fs::remove_file(project.path("libraries.go")).unwrap();
     std::fs::write(project.path("main.go"), "package main\nfunc main() { misspelt() }").unwrap();
     let broken = project.hook(&["build"]);
     assert_eq!(broken.code, 2);
@@ -57,6 +66,7 @@ fn go_conforms() {
 fn python_conforms() {
     let project = starter_then_conformance("python", &["python3", "-m", "unittest"]);
     Suite::new(&project.path("conformance.wasm")).check().check_additions().check_time_zones();
+    Libraries::new(&project.path("conformance.wasm")).check_python();
 }
 
 #[test]

@@ -115,6 +115,11 @@ func perform(d *hook.Deployment) (any, error) {
 		return time.Date(2026, 7, 1, 12, 0, 0, 0, time.UTC).In(zone), nil
 	case "get-stuck":
 		return nil, stuck(in.How)
+	case "http":
+		url, _ := hook.Input[string](d, "url")
+		return fetch(job{URL: url, Text: in.Text})
+	case "library":
+		return library(d)
 	case "units":
 		return units(in.Text)
 	case "run":

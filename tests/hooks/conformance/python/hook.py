@@ -78,6 +78,15 @@ def apply(deployment: Deployment) -> Outputs:
             result = noon.astimezone(ZoneInfo("Europe/Warsaw")).isoformat()
         case "get-stuck":
             stuck(deployment.input("how", str))
+        case "http":
+            from libraries import by_urllib
+
+            result = by_urllib("POST", deployment.input("url", str), text.encode(), None)
+        case "library":
+            # So that all which it imports is late too.
+            import libraries
+
+            result = libraries.perform(deployment)
         case "units":
             result = units(text)
         case "run":
