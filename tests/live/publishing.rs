@@ -15,7 +15,7 @@ const HTPASSWD: &str = "ada:$2b$04$D5vtTDMp60OHMJmH3txiIeO1vbCfyG5pLOwtSmnkPoDiG
 const TLS: &str = "tls: {certificate: server.pem, key: server.key}";
 
 /// Settings for a registry that checks passwords itself.
-fn by_password(node: &Node) -> String {
+pub fn by_password(node: &Node) -> String {
     format!("auth: {{htpasswd: {{realm: lab, path: {}}}}}", node.write("htpasswd", HTPASSWD))
 }
 
@@ -52,7 +52,7 @@ fn by_token(node: &Node) -> (Listener, String) {
     (service, settings)
 }
 
-fn log_in(node: &Node, address: &str, flags: &str) {
+pub fn log_in(node: &Node, address: &str, flags: &str) {
     shell(
         node,
         &format!("echo '{PASSWORD}' | oras login {flags} -u ada --password-stdin {address}"),
