@@ -15,7 +15,7 @@ export const notePlaces = {
     const file = relative(".", id);
     // The ids of the bundler's own modules start with a NUL.
     const isOthers = file.split("/").some((part) => /^(\.|\0|node_modules$)/.test(part));
-    if (isOthers || !/\.m?js$/.test(file)) return null;
+    if (isOthers || !/\.m?[jt]s$/.test(file)) return null;
 
     const insertions = [];
     const lineAt = lineFinder(source);
@@ -24,7 +24,8 @@ export const notePlaces = {
       const place = JSON.stringify(where ? `${line} in ${where}` : line);
       return `__runsLeft?.[${index}]&&globalThis.__notePlace?.(__runsLeft,${index},${place});`;
     };
-    walk(this.parse(source), undefined, "", (node, where) => {
+    const tree = this.parse(source, { lang: file.endsWith("ts") ? "ts" : "js" });
+    walk(tree, undefined, "", (node, where) => {
       if (LOOP.test(node.type)) {
         insertions.push([node.body.start, `{${note(node.start, where)}`]);
         insertions.push([node.body.end, "\n}"]);

@@ -13,7 +13,7 @@ import { Failure } from "./failure.js";
 
 // A copy, so that the bundler does not warn of a `prune` that most hooks lack.
 const hook = { ...authored };
-if (typeof hook.apply !== "function") throw new TypeError("hook.js must export apply(deployment)");
+if (typeof hook.apply !== "function") throw new TypeError("the hook must export apply(deployment)");
 
 export const handler = {
   /** @param {Encoded} deployment */

@@ -11,6 +11,7 @@ use super::{Job, Language, SDK_DIR, embedded, go_overlay};
 
 pub const GO: Language = Language {
     name: "go",
+    sdk: "go",
     marker: "go.mod",
     sdk_dir: SDK_DIR,
     ignored: "",
@@ -42,7 +43,7 @@ fn build(job: &Job<'_>) -> Result<Vec<u8>> {
         .context("failed to make a component; the program must import \"heatshield/hook\"")
 }
 
-fn componentize(mut module: Vec<u8>, world: &str) -> Result<Vec<u8>> {
+pub fn componentize(mut module: Vec<u8>, world: &str) -> Result<Vec<u8>> {
     let mut resolve = Resolve::new();
     let package = resolve.push_str("hook.wit", embedded::WIT)?;
     let world = resolve.select_world(&[package], Some(world))?;

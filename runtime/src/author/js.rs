@@ -11,6 +11,7 @@ use crate::files;
 
 pub const JS: Language = Language {
     name: "js",
+    sdk: "js",
     marker: "hook.js",
     sdk_dir: SDK_DIR,
     ignored: "/node_modules/\n",
@@ -35,13 +36,21 @@ fn link_sdk(dir: &Path) -> Result<()> {
 }
 
 fn build(job: &Job<'_>) -> Result<Vec<u8>> {
+    install(job)?;
+    componentize(job)
+}
+
+pub(super) fn install(job: &Job<'_>) -> Result<()> {
     let modules = job.dir.join("node_modules");
     job.require("node", INSTALL)?;
     job.install_once("package.json", modules.join(".heatshield-installed"), || {
         job.require("npm", INSTALL)?;
         run(job.tool("npm").args(["install", "--include=dev", "--no-audit", "--no-fund"])).map(drop)
-    })?;
+    })
+}
 
+pub(super) fn componentize(job: &Job<'_>) -> Result<Vec<u8>> {
+    let modules = job.dir.join("node_modules");
     let sdk = job.dir.join(SDK_DIR);
     let deps = sdk.join("wit/deps");
     embedded::write(&deps.join("hook/hook.wit"), embedded::WIT)?;

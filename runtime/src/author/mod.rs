@@ -1,5 +1,6 @@
 //! `hook new` and `hook build`: starters, and each language's way to a component.
 
+mod c;
 mod embedded;
 mod go;
 mod go_overlay;
@@ -7,6 +8,7 @@ mod js;
 mod python;
 mod rust;
 mod toolchain;
+mod ts;
 
 use std::path::Path;
 
@@ -22,11 +24,13 @@ const SDK_DIR: &str = ".heatshield/sdk";
 /// What the starters say where the hook's name belongs.
 const NAME_MARK: &str = "starter-name";
 
-const LANGUAGES: [&Language; 4] = [&rust::RUST, &go::GO, &python::PYTHON, &js::JS];
+const LANGUAGES: [&Language; 6] = [&rust::RUST, &go::GO, &python::PYTHON, &js::JS, &ts::TS, &c::C];
 
 pub struct Language {
-    /// As `--lang` and the directories of `hook-sdk` spell it.
+    /// As `--lang` and the directories of `hook-sdk/starters` spell it.
     name: &'static str,
+    /// Its directory in `hook-sdk`.
+    sdk: &'static str,
     /// The file by which a project is known to be in this language.
     marker: &'static str,
     /// Where a project holds its copy of the SDK.
@@ -64,7 +68,7 @@ impl Language {
 
     /// The SDKs are in no registry, so each project gets a copy from this binary.
     fn provide_sdk(&self, dir: &Path) -> Result<()> {
-        embedded::mirror(self.name, &dir.join(self.sdk_dir))?;
+        embedded::mirror(self.sdk, &dir.join(self.sdk_dir))?;
         (self.link_sdk)(dir)
     }
 }

@@ -7,6 +7,7 @@ use super::{Job, Language, embedded};
 
 pub const PYTHON: Language = Language {
     name: "python",
+    sdk: "python",
     marker: "hook.py",
     // Beside the hook, where Python and editors find it with no setup.
     sdk_dir: "heatshield_hook",

@@ -14,6 +14,7 @@ const TARGET: &str = "wasm32-wasip2";
 
 pub const RUST: Language = Language {
     name: "rust",
+    sdk: "rust",
     marker: "Cargo.toml",
     sdk_dir: SDK_DIR,
     ignored: "/target/\n",

@@ -1,10 +1,12 @@
 //! The commands for hook authors, as far as they work without a language's toolchain.
 
+#[allow(dead_code, reason = "the live tests use the rest")]
 #[path = "../../hooks/conformance/suite.rs"]
 mod conformance;
 mod declared;
 mod inspect;
 mod keys;
+mod languages;
 #[cfg(feature = "author")]
 mod projects;
 mod run;

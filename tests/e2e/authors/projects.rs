@@ -14,6 +14,8 @@ fn a_missing_toolchain_comes_with_its_install_command() {
         ("go", "conda install -c conda-forge go"),
         ("python", "apt install python3"),
         ("js", "conda install -c conda-forge nodejs"),
+        ("ts", "conda install -c conda-forge nodejs"),
+        ("c", "apt install clang lld wasi-libc"),
     ] {
         node.run(&["hook", "new", language, "--lang", language]).ok();
         assert_contains(
@@ -28,6 +30,8 @@ fn a_missing_toolchain_comes_with_its_install_command() {
         build_without_tools(&node, "rust"),
         "lacks the target wasm32-wasip2; run: rustup",
     );
+    node.write_program("bin/clang", "#!/bin/sh\necho crt1-reactor.o");
+    assert_contains(build_without_tools(&node, "c"), "no C library for WASI; on Debian");
 }
 
 #[test]

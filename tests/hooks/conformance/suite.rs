@@ -1,5 +1,7 @@
 //! What a hook in any language must be able to do. Each directory here holds one such hook.
 
+pub mod table;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 

@@ -1,28 +1,36 @@
 //! Hooks built with the real toolchains, which `tests/setup/authors` installs.
 
+#[allow(dead_code, reason = "the e2e tests use the rest")]
 #[path = "../../hooks/conformance/suite.rs"]
 mod conformance;
 mod examples;
 mod libraries;
 mod owners;
 mod programs;
-mod project;
+pub mod project;
 mod tutorial;
 
 use std::process::Command;
 
-use conformance::Suite;
+use conformance::{Suite, table};
 use libraries::Libraries;
 use project::Project;
 
 use crate::lab::Stack;
 use crate::support::*;
 
+/// Runs the starter's unit test as the manual's table says to.
+fn unit_test(project: &Project, language: &str) -> Ran {
+    let mut column = table::column(language).into_iter();
+    let (_, command) = column.find(|(row, _)| row == table::UNIT_TEST).unwrap();
+    project.run(&Vec::from_iter(command.split(' ')))
+}
+
 /// The starter, from nothing to a greeting. Then the conformance hook takes its place, so that
 /// the build tools are installed once.
-fn starter_then_conformance(language: &str, test: &[&str]) -> Project {
+fn starter_then_conformance(language: &str) -> Project {
     let project = Project::new("greet", language);
-    project.run(test).ok();
+    unit_test(&project, language).ok();
     if language == "python" {
         let listed = std::fs::read_to_string(project.path("requirements.txt")).unwrap();
         let clients = "httpx==0.29.0\nrequests==2.34.2\n";
@@ -41,8 +49,8 @@ fn starter_then_conformance(language: &str, test: &[&str]) -> Project {
 
 #[test]
 fn rust_conforms() {
-    let project = starter_then_conformance("rust", &["cargo", "test"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_http();
+    let project = starter_then_conformance("rust");
+    Suite::new(&project.path("conformance.wasm")).check_column("rust");
 
     std::fs::write(project.path("hook.toml"), "name = 'conformance'").unwrap();
     assert_contains(project.hook(&["build"]).stderr, "says prune = false");
@@ -50,8 +58,8 @@ fn rust_conforms() {
 
 #[test]
 fn go_conforms() {
-    let project = starter_then_conformance("go", &["go", "test"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_time_zones();
+    let project = starter_then_conformance("go");
+    Suite::new(&project.path("conformance.wasm")).check_column("go");
     Libraries::new(&project.path("conformance.wasm")).check_go();
 
     std::fs::remove_file(project.path("libraries.go")).unwrap();
@@ -64,15 +72,66 @@ fn go_conforms() {
 
 #[test]
 fn python_conforms() {
-    let project = starter_then_conformance("python", &["python3", "-m", "unittest"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_time_zones();
+    let project = starter_then_conformance("python");
+    Suite::new(&project.path("conformance.wasm")).check_column("python");
     Libraries::new(&project.path("conformance.wasm")).check_python();
 }
 
 #[test]
 fn javascript_conforms() {
-    let project = starter_then_conformance("js", &["npm", "test"]);
-    Suite::new(&project.path("conformance.wasm")).check().check_additions().check_http();
+    let project = starter_then_conformance("js");
+    Suite::new(&project.path("conformance.wasm")).check_column("js");
+}
+
+/// A component of this size takes a minute to compile, so the starter's is not made.
+#[test]
+fn typescript_conforms() {
+    let project = Project::new("greet", "ts");
+    std::fs::write(project.path("wrong.ts"), "export const port: number = '80';").unwrap();
+    let mistyped = project.hook(&["build"]);
+    assert_eq!(mistyped.code, 2);
+    assert_contains(mistyped.stderr, "wrong.ts(1,14): error");
+    std::fs::remove_file(project.path("wrong.ts")).unwrap();
+    assert_contains(unit_test(&project, "ts").ok(), "pass 2");
+
+    // A second copy of the SDK, as when the package is installed.
+    project.run(&["rm", "hook.test.ts", "node_modules/heatshield-hook"]).ok();
+    project.run(&["cp", "-r", ".heatshield/sdk", "node_modules/heatshield-hook"]).ok();
+    project.copy_from("tests/hooks/conformance/ts/.");
+    project.copy_from("tests/hooks/conformance/hook.toml");
+    project.build();
+    Suite::new(&project.path("conformance.wasm")).check_column("ts");
+}
+
+#[test]
+fn c_conforms() {
+    let project = starter_then_conformance("c");
+    Suite::new(&project.path("conformance.wasm")).check_column("c");
+
+    let bad_bytes = project.hook(&["run", "--option", "case=bad-bytes"]);
+    assert_contains(bad_bytes.stdout, "is not UTF-8 \u{fffd}");
+}
+
+#[test]
+fn a_c_hook_takes_its_flags_and_an_overflow_of_its_stack_is_a_trap() {
+    let project = Project::new("deep", "c");
+    std::fs::write(project.path("compile_flags.txt"), "\u{feff}-DROOM=4096 \r\n\r\n-lm\r\n")
+        .unwrap();
+    let source = "#include <heatshield.h>
+        static char *volatile deepest;
+        static int descend(void) { char room[ROOM]; *(deepest = room) = 1; return descend() - *room; }
+        bool hook_apply(const hs_deployment *deployment, hs_value *outputs) {
+            const bool is_below_the_data = (uintptr_t)deployment < (uintptr_t)&deepest;
+            return is_below_the_data && descend();
+        }";
+    std::fs::write(project.path("hook.c"), source).unwrap();
+    project.build();
+    let crashed = project.hook(&["run", "--input", "name=world"]).stdout;
+    assert_contains(&crashed, "out of bounds memory access");
+    assert_contains(crashed, "in descend");
+
+    std::fs::write(project.path("hook.toml"), "name = 'deep'\nprune = true").unwrap();
+    assert_contains(project.hook(&["build"]).stderr, "undefined symbol: hook_prune");
 }
 
 /// Builds the conformance hook as it was written for the SDKs of 1.0.0, and runs it.

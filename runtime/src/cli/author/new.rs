@@ -11,7 +11,7 @@ pub struct Args {
     name: PathBuf,
 
     /// The language to write it in
-    #[arg(long, default_value = "rust", value_parser = ["rust", "go", "python", "js"])]
+    #[arg(long, default_value = "rust", value_parser = ["rust", "go", "python", "js", "ts", "c"])]
     lang: String,
 }
 

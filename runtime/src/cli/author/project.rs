@@ -61,7 +61,9 @@ impl Project {
         let built = modified(&self.component())?;
         let is_source = |file: &PathBuf| {
             let extension = file.extension().unwrap_or_default();
-            ["rs", "go", "py", "js", "toml"].iter().any(|source| extension == *source)
+            ["rs", "go", "py", "js", "ts", "c", "h", "toml"]
+                .iter()
+                .any(|source| extension == *source)
         };
         let listed = [self.dir.clone(), self.dir.join("src")].map(|dir| files::list(&dir));
         let mut sources = listed.into_iter().flatten().flatten().filter(is_source);
