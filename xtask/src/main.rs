@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 const USAGE: &str = "usage: cargo xtask TASK
 
   hooks [NAME...]   rebuild the prebuilt components whose sources changed, or those named
-  dist [BINARY]     write packages, a tarball, checksums and an SBOM to target/dist
+  dist [BINARY]     write packages, a tarball, the SDKs, checksums and an SBOM to target/dist
   bench [NAME...]   measure heatshield beside the Python agent";
 
 fn main() -> Result<()> {

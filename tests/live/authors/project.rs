@@ -8,6 +8,7 @@ use crate::support::*;
 pub struct Project {
     pub node: Node,
     name: String,
+    env: Vec<(String, String)>,
 }
 
 /// A program with this build's heatshield on its PATH. All Rust hooks share a target directory.
@@ -29,15 +30,21 @@ impl Project {
         let patience = |group| format!("[hook.{group}]\ncompile_timeout = '1h'\n");
         node.policy(&[name, "conformance"].map(patience).concat());
         node.run(&["hook", "new", name, "--lang", language]).ok();
-        Self { node, name: name.into() }
+        Self { node, name: name.into(), env: Vec::new() }
     }
 
     /// A copy of one of `examples/hooks`, built.
     pub fn example(name: &str) -> Self {
-        let project = Self { node: Node::new(), name: name.into() };
+        let project = Self { node: Node::new(), name: name.into(), env: Vec::new() };
         project.copy_from(&format!("examples/hooks/{name}/."));
         project.build();
         project
+    }
+
+    /// Sets a variable for every program that runs in the project.
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
@@ -49,7 +56,8 @@ impl Project {
     }
 
     pub fn run(&self, argv: &[&str]) -> Ran {
-        Ran::of(at_desk(&self.node, argv[0]).args(&argv[1..]).current_dir(self.path("")))
+        let mut command = at_desk(&self.node, argv[0]);
+        Ran::of(command.envs(self.env.clone()).args(&argv[1..]).current_dir(self.path("")))
     }
 
     pub fn hook(&self, args: &[&str]) -> Ran {

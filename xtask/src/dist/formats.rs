@@ -62,6 +62,11 @@ pub fn tarball(contents: &Contents, work: &Path, dist: &Path) -> Result<()> {
     let top = format!("heatshield-{VERSION}-{}-linux", env::consts::ARCH);
     contents.agent(&work.join(&top), "/usr/local")?;
     fill("tarball/install", &work.join(&top).join("install"), &[])?;
+    archive(work, &top, dist)
+}
+
+/// Packs the directory `top` of `work` as `top.tar.gz`.
+pub fn archive(work: &Path, top: &str, dist: &Path) -> Result<()> {
     settle_modes(work)?;
     let mut tar = Command::new("tar");
     tar.args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner"]);
@@ -81,11 +86,11 @@ fn package_version() -> String {
 }
 
 /// Keeps the builder's umask out of the package.
-fn settle_modes(tree: &Path) -> Result<()> {
+pub fn settle_modes(tree: &Path) -> Result<()> {
     output(Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(tree)).map(drop)
 }
 
-fn packer(program: &str) -> Result<Command> {
+pub fn packer(program: &str) -> Result<Command> {
     let mut command = Command::new(program);
     command.env("SOURCE_DATE_EPOCH", source_date()?);
     Ok(command)

@@ -4,6 +4,7 @@ mod binary;
 mod components;
 mod formats;
 mod sbom;
+mod sdks;
 mod stage;
 
 use std::fs;
@@ -22,7 +23,12 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Given a binary, packs that one and builds nothing.
 pub fn run(args: &[String]) -> Result<()> {
     // Before the build, which takes minutes.
-    for (tool, package) in [("dpkg-deb", "dpkg"), ("rpmbuild", "rpm (on Fedora, rpm-build)")] {
+    for (tool, package) in [
+        ("dpkg-deb", "dpkg"),
+        ("rpmbuild", "rpm (on Fedora, rpm-build)"),
+        ("npm", "npm"),
+        ("pip3", "python3-pip"),
+    ] {
         output(Command::new(tool).arg("--version"))
             .with_context(|| format!("{tool} is needed; install the package {package}"))?;
     }
@@ -33,6 +39,7 @@ pub fn run(args: &[String]) -> Result<()> {
     };
 
     let (work, dist) = (emptied("dist-work")?, emptied("dist")?);
+    sdks::pack(&work.join("sdks"), &dist)?;
     let crates = sbom::Crates::linked()?;
     fs::write(dist.join(format!("heatshield-{VERSION}.cdx.json")), crates.cyclonedx(&binary)?)?;
     let contents = stage::Contents { binary, notices: crates.notices()? };
@@ -74,10 +81,10 @@ fn sha256(file: &Path) -> Result<String> {
     Ok(hex::encode(digest(&SHA256, &bytes)))
 }
 
-/// What a command prints. Its stderr is shown only if it fails.
+/// What a command prints. If it fails, the error has both its streams.
 fn output(command: &mut Command) -> Result<String> {
     let ran = command.output().with_context(|| format!("failed to start {command:?}"))?;
-    let stderr = String::from_utf8_lossy(&ran.stderr);
-    ensure!(ran.status.success(), "{command:?} ended with {}:\n{stderr}", ran.status);
+    let [stdout, stderr] = [&ran.stdout, &ran.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(ran.status.success(), "{command:?} ended with {}:\n{stdout}{stderr}", ran.status);
     Ok(String::from_utf8(ran.stdout)?.trim_end().to_owned())
 }
