@@ -209,6 +209,34 @@ typedef struct {
 // True if the program ran to its end, whatever its status. Otherwise `ending` says why not.
 HS_CHECKED bool hs_run(hs_command command, hs_finished *finished);
 
+// ---- HTTP, to the origins that `http` in policy names
+//
+// In a native test a request fails.
+
+typedef struct {
+    // GET when NULL.
+    const char *method;
+    const char *url;
+    // "Name: value" for each header, then NULL, as HS_ARGS makes it.
+    const char *const *headers;
+    const void *body;
+    size_t body_length;
+    // For the whole exchange. 60 s when 0.
+    uint64_t timeout_ms;
+} hs_request;
+
+typedef struct {
+    int status;
+    // "name: value" for each header, then NULL.
+    const char *const *headers;
+    hs_bytes body;
+} hs_response;
+
+// True if the server answered, whatever the status. A redirect is not followed.
+HS_CHECKED bool hs_send(hs_request request, hs_response *response);
+// The first value of a header, whatever its case, or NULL.
+const char *hs_header(const hs_response *response, const char *name);
+
 // ---- systemd's units, which need `services` in policy
 //
 // In a native test these fail, and leave the machine alone.

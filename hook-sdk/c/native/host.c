@@ -81,6 +81,12 @@ bool hs__symlink(const char *target, const char *path) {
     return checked(symlink(target, path) == 0);
 }
 
+bool hs_send(hs_request request, hs_response *response) {
+    (void)request;
+    (void)response;
+    return hs_fail("requests can be sent only under heatshield; use `heatshield hook run`");
+}
+
 // A unit test must not restart the services of the machine that it runs on.
 bool hs_daemon_reload(void) {
     return hs_fail("units can be reached only under heatshield; use `heatshield hook run`");

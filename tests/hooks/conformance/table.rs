@@ -52,7 +52,6 @@ pub fn check_behind(row: &str, cell: &str) -> Check {
         ("Run programs", "yes") => |suite, _| suite.runs_programs(),
         ("Change units", "yes") => |suite, _| suite.controls_units(),
         ("Send HTTP requests", "yes") => |suite, _| _ = suite.check_http(),
-        ("Send HTTP requests", "no") => |suite, _| suite.imports_no_http(),
         ("Use time zones", "yes") => |suite, _| _ = suite.check_time_zones(),
         ("Use time zones", "files") => |suite, _| suite.reads_the_time_zone_files(),
         ("Clean up", "yes") => |suite, _| suite.prunes(),
@@ -74,13 +73,6 @@ impl Suite<'_> {
         }
         self.grant("");
         self
-    }
-
-    fn imports_no_http(&self) {
-        let component = std::fs::read(self.component).unwrap();
-        let component = String::from_utf8_lossy(&component);
-        assert!(component.contains("heatshield:hook/process@"));
-        assert!(!["wasi:http/", "heatshield:hook/http@"].iter().any(|one| component.contains(one)));
     }
 
     fn reads_the_time_zone_files(&self) {

@@ -189,6 +189,21 @@ static bool run(job *job) {
     return done.ending != HS_FAILED;
 }
 
+static bool http(job *job) {
+    hs_request request = {
+        .method = "POST",
+        .headers = HS_ARGS("X-Word: sesame"),
+        .body = job->text,
+        .body_length = strlen(job->text),
+    };
+    hs_response reply;
+    if (!hs_read_text(hs_input(job->deployment, "url"), &request.url)) return false;
+    if (!hs_send(request, &reply)) return false;
+    job->result = LIST(hs_integer(reply.status), hs_text(hs_header(&reply, "X-Reply")),
+                       hs_text(reply.body.data));
+    return true;
+}
+
 static bool perform(const char *name, job *job) {
     if (is(name, "types")) return types(job);
     if (is(name, "describe")) return describe(job);
@@ -204,6 +219,7 @@ static bool perform(const char *name, job *job) {
     if (is(name, "get-stuck")) return stuck(job->how);
     if (is(name, "units")) return units(job);
     if (is(name, "run")) return run(job);
+    if (is(name, "http")) return http(job);
     if (is(name, "bad-bytes")) {
         return hs_write_text("\xff", "", 0600) || hs_fail("%s \xfe", hs_error());
     }
