@@ -13,6 +13,7 @@ from pathlib import Path
 import cloud
 import local
 import peaks
+import tenants
 from agents import Bench
 
 MEASUREMENTS = {
@@ -26,6 +27,8 @@ MEASUREMENTS = {
     "size": local.installed_size,
     "growth": local.growth,
     "commit-growth": local.commit_growth,
+    "tenants": tenants.side_by_side,
+    "idle-tenants": tenants.idle,
     "chain10": cloud.chain10,
     "fleet": cloud.fleet,
 }

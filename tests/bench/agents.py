@@ -69,7 +69,7 @@ class Heatshield(Agent):
         self.binary, self.home = bench.binary, bench.directory()
         self.env = {"PATH": "/usr/bin:/bin", "HEATSHIELD_ROOT": str(self.home)}
         policy = f"[hook.script]\n{script_table}\n[hook.json-file]\nwrite = ['{{root}}/out']\n"
-        write(self.home / "etc/heatshield/policy.toml", policy)
+        self.policy = write(self.home / "etc/heatshield/policy.toml", policy)
         # /run is in memory on a server, and in the Python agent's namespace.
         (self.home / "var").mkdir()
         (self.home / "var/run").symlink_to(tempfile.mkdtemp(dir=bench.memory))

@@ -53,7 +53,10 @@ fn an_exact_table_wins_and_two_patterns_fail_only_the_groups_that_match_both() {
 fn a_bad_pattern_table_fails_the_groups_that_it_was_meant_for() {
     for (table, cause) in [
         ("[hook.'student-*']\ntimeuot = '1m'", "line 4: unknown field `timeuot`"),
-        ("[hook.'student-*']\nwrit = ['/{group}']", "line 4: {group} is not replaced in this `writ`"),
+        (
+            "[hook.'student-*']\nwrit = ['/{group}']",
+            "line 4: {group} is not replaced in this `writ`",
+        ),
         ("[hook.'student-*']\nexec = 'host'\nuser = 'a'", "bad [hook.\"student-*\"]"),
         ("[hook.'student-*']\nwrite = ['/srv/{Group}']", "line 4: `write` has \"/srv/{Group}\""),
         ("[hook.'student-*']\nwrite = ['{group}/a']", "must be an absolute path"),

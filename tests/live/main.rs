@@ -16,6 +16,7 @@ mod full_disk;
 mod lab;
 mod offline;
 mod packages;
+mod parallel;
 mod plan;
 mod templates;
 mod tls;

@@ -45,14 +45,7 @@ impl Running {
                 command.arg0(REFRESH).arg("__pass").stdin(OwnedFd::from(theirs))
             }
         };
-        let attachments = handover.give_to(&mut command, paths)?;
-        command
-            .envs(paths.environment())
-            // What stops the agent's group must not stop a deployment.
-            .process_group(0);
-        for variable in super::systemd::VARIABLES {
-            command.env_remove(variable);
-        }
+        let attachments = detach(&mut command, paths, handover)?;
         let deployed = collect::stamp(&paths.deployed());
         let settings = super::adoption::stamp(paths);
         let child = command.spawn().context("failed to start the refresh")?;
@@ -95,4 +88,19 @@ impl Running {
             || paths.deployed().read_dir().map_or(true, |mut entries| entries.next().is_none());
         collect::stamp(&paths.deployed()) != self.deployed && !(is_new && is_empty())
     }
+}
+
+/// Sets up a command that goes by the agent's settings, and that outlives the agent.
+pub fn detach(
+    command: &mut Command,
+    paths: &Paths,
+    handover: &Handover,
+) -> Result<Vec<Attachment>> {
+    let attachments = handover.give_to(command, paths)?;
+    // What stops the agent's group must not stop a deployment.
+    command.envs(paths.environment()).process_group(0);
+    for variable in super::systemd::VARIABLES {
+        command.env_remove(variable);
+    }
+    Ok(attachments)
 }

@@ -9,9 +9,10 @@ use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::command::Running;
+use super::parallel::Starter;
 use super::poll_schedule::PollSchedule;
 use super::resend::Resender;
-use super::status_socket::StatusSocket;
+use super::status_socket::{Call, StatusSocket};
 use super::{Agent, LOCK_POLL, refresh_is_running, systemd};
 use crate::confine::mark::Mark;
 use crate::refresh::SUSPENDED;
@@ -26,18 +27,22 @@ pub enum Event {
     Signalled,
     /// Someone has approved or cancelled a held deployment, and waits for this to be closed.
     Woken(UnixStream),
+    ParallelRunEnded,
+    ParallelPassEnded,
 }
 
 impl Agent {
     /// Runs until SIGTERM.
     pub fn serve(mut self) -> Result<()> {
         Mark::AGENT.take();
-        self.handover.resends = true;
+        (self.handover.resends, self.handover.serves_queue) = (true, true);
         let socket = StatusSocket::announce(&self.paths, self.status(true))?;
         let (events, inbox) = mpsc::channel();
         handle_signals(events.clone(), socket.clone())?;
-        let (signalled, woken) = (events.clone(), events.clone());
-        socket.on_wake(move |caller| _ = woken.send(Event::Woken(caller)));
+        let (signalled, woken, run_ended) = (events.clone(), events.clone(), events.clone());
+        socket.on(Call::Wake, move |caller| _ = woken.send(Event::Woken(caller)));
+        socket.on(Call::Signalled, move |_| _ = run_ended.send(Event::ParallelRunEnded));
+        let mut parallel = Starter::new(&self.paths);
         let mut resender =
             Resender::start(&self.paths, move || _ = signalled.send(Event::Signalled));
         let heartbeat = systemd::ready();
@@ -61,6 +66,7 @@ impl Agent {
                 resender.look(&self.handover, PASS_GOES_FIRST);
                 next_poll = Instant::now() + schedule.pause();
                 pending |= running.is_none() || round.brought_news;
+                parallel.forget();
             }
             if pending && running.is_none() && !refresh_is_running(&self.paths) {
                 pending = false;
@@ -71,17 +77,31 @@ impl Agent {
                 running.iter_mut().for_each(|running| running.report_to(events.clone()));
                 crate::confine::release_memory();
             }
-            socket.update(self.status(pending || running.is_some()));
+            if let Err(error) = parallel.start_if_due(&self.handover, self.started, &events) {
+                tracing::error!("{error:#}");
+            }
+            socket.update(self.status(pending || running.is_some() || parallel.is_running));
 
-            let waits_for_lock = pending && running.is_none();
             // Somebody else's pass may be cut short too.
-            self.check_journal |= waits_for_lock;
-            let wake =
-                if waits_for_lock { next_poll.min(Instant::now() + LOCK_POLL) } else { next_poll };
+            self.check_journal |= pending && running.is_none();
+            // A pass may end or queue a deployment at any moment, and says nothing of either.
+            let has_pass = pending || running.is_some();
+            let wake = if has_pass { next_poll.min(Instant::now() + LOCK_POLL) } else { next_poll };
             match heartbeat.wait(&inbox, wake) {
                 None => continue,
                 Some(Event::Signalled) => schedule.moving(),
+                Some(Event::ParallelRunEnded) => {
+                    // Many may end within one pause, and one poll serves them all.
+                    schedule.moving();
+                    next_poll = next_poll.min(Instant::now() + schedule.pause());
+                    continue;
+                }
+                Some(Event::ParallelPassEnded) => {
+                    parallel.is_running = false;
+                    continue;
+                }
                 Some(Event::Woken(caller)) => {
+                    parallel.forget();
                     (pending, self.check_journal, self.has_news) = (true, true, true);
                     // A `status --wait` that follows the caller must find the agent busy.
                     socket.update(self.status(true));

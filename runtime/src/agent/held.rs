@@ -30,12 +30,12 @@ impl Held {
     }
 }
 
-fn waits(entry: &Entry, journal: &Journal, policy: Option<&Policy>) -> bool {
+pub fn waits(entry: &Entry, journal: &Journal, policy: Option<&Policy>) -> bool {
     journal.is_held(&entry.open())
         && policy.is_none_or(|policy| !policy.waives_approval(&entry.kind))
 }
 
 /// A slip in editing the policy must not fail a deployment that can as well wait.
-fn usable_policy(paths: &Paths) -> Option<Policy> {
+pub fn usable_policy(paths: &Paths) -> Option<Policy> {
     Policy::load(paths).ok().filter(|policy| policy.mistakes().next().is_none())
 }

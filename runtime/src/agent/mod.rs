@@ -6,11 +6,13 @@ mod adoption;
 mod command;
 mod daemon;
 mod held;
+pub mod parallel;
 mod poll_schedule;
 mod resend;
 pub mod status;
 pub mod status_socket;
 mod systemd;
+mod waiting;
 
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
@@ -23,7 +25,8 @@ use status_socket::AgentStatus;
 
 use crate::collect::{self, Collector, Round};
 use crate::deploy::Handover;
-use crate::deploy::step::{Facts, Occasion, Step, next_step};
+use crate::deploy::parallel::Queue;
+use crate::deploy::step::{Facts, Step, next_step};
 use crate::journal::{Journal, State};
 use crate::model::Entry;
 use crate::paths::Paths;
@@ -206,27 +209,22 @@ impl Agent {
     }
 
     fn journal_has_work(&mut self) -> bool {
-        if self.check_journal {
-            let built_in = self.shell_command().is_none();
-            let needs_a_pass = |entry: &Entry| {
-                let state = self.journal.state(&entry.id);
-                let step = next_step(&Facts {
-                    occasion: Occasion::Turn,
-                    state: &state,
-                    kind: &entry.kind,
-                    is_awaited: true,
-                    is_withdrawn: false,
-                    lacks_approval: false,
-                    on_interrupt: OnInterrupt::default(),
-                });
-                // Another command need not keep this journal, and would be run again for ever.
-                (built_in || state != State::New)
-                    && matches!(step, Step::Run { .. } | Step::Answer(_))
-            };
-            let listed = collect::entries(&self.handover.files).unwrap_or_default();
-            self.check_journal = listed.iter().any(needs_a_pass);
+        if !self.check_journal {
+            return false;
         }
-        self.check_journal
+        let built_in = self.shell_command().is_none();
+        let queued = Queue::new(&self.paths).in_hand(self.handover.serves_queue);
+        let needs_a_pass = |entry: &&Entry| {
+            let state = self.journal.state(&entry.id);
+            let step = next_step(&Facts::at_turn(&state, &entry.kind, OnInterrupt::default()));
+            // Another command need not keep this journal, and would be run again for ever.
+            (built_in || state != State::New) && matches!(step, Step::Run { .. } | Step::Answer(_))
+        };
+        let listed = collect::entries(&self.handover.files).unwrap_or_default();
+        let has_work = listed.iter().filter(needs_a_pass).any(|one| !queued.contains(&one.id));
+        // One that is queued comes back if its policy changes.
+        self.check_journal = has_work || !queued.is_empty();
+        has_work
     }
 
     fn command_ended(&mut self, running: Running, status: Option<ExitStatus>) {

@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::status_socket::{self, AgentStatus};
+use super::waiting::{self, Obstacle, Waiting};
 use crate::collect::{self, Cache, Health, HeatsList};
+use crate::deploy::parallel::Queue;
 use crate::journal::{Audit, HeldBy, Journal, State};
 use crate::model::{Deployment, DeploymentId, Digest, Entry, Kind, document};
 use crate::paths::Paths;
@@ -93,11 +95,15 @@ pub fn deployments(paths: &Paths, extent: Extent) -> Vec<Entry> {
     let settings = Settings::load(paths, &agent.arguments).ok();
     let listed = settings.and_then(|settings| collect::entries(&metadata_files(&agent, &settings)));
     let wants_all = extent == Extent::All || listed.is_none();
-    let mut recorded =
-        if wants_all { journal.recorded() } else { Vec::from_iter(holding_up_the_rest(&journal)) };
+    let mut recorded = if wants_all { journal.recorded() } else { waiting::under_way(&journal) };
     let mut listed = listed.unwrap_or_default();
     let mut ids: HashSet<DeploymentId> = listed.iter().map(|entry| entry.id.clone()).collect();
     listed.extend(being_applied(paths).into_iter().filter(|entry| ids.insert(entry.id.clone())));
+    // Heat may have listed one with NO_SIGNAL only briefly.
+    let queue = Queue::new(paths);
+    let unlisted = queue.places().into_iter().filter(|place| ids.insert(place.id.clone()));
+    let queued = unlisted.filter_map(|place| queue.read(&place));
+    let queued = Vec::from_iter(queued.filter(|one| wants_all || is_wanted(&journal, one)));
     let held = Vec::from_iter(journal.holds().iter().filter_map(|id| {
         let hold = journal.hold(id).filter(|hold| wants_all || hold.held_by == HeldBy::Person)?;
         ids.insert(id.clone()).then(|| Entry::from(&hold.deployment(id)))
@@ -106,7 +112,13 @@ pub fn deployments(paths: &Paths, extent: Extent) -> Vec<Entry> {
     recorded.sort_by_cached_key(|id| {
         journal.record_path(id).metadata().and_then(|found| found.modified()).ok()
     });
-    recorded.iter().map(|id| Entry::from(&journal.record(id))).chain(held).chain(listed).collect()
+    let recorded = recorded.iter().map(|id| Entry::from(&journal.record(id)));
+    recorded.chain(held).chain(queued).chain(listed).collect()
+}
+
+/// Whether a queued deployment that Heat no longer lists is running, or will run all the same.
+fn is_wanted(journal: &Journal, entry: &Entry) -> bool {
+    journal.state(&entry.id) == State::Running || !signal::is_awaited(&entry.open())
 }
 
 fn metadata_files(agent: &AgentStatus, settings: &Settings) -> Vec<PathBuf> {
@@ -128,46 +140,31 @@ pub fn announce_applying(paths: &Paths, list: &[Entry]) -> anyhow::Result<File> 
     Ok(draft.persist(path)?)
 }
 
-fn being_applied(paths: &Paths) -> Vec<Entry> {
+pub(super) fn being_applied(paths: &Paths) -> Vec<Entry> {
     let path = paths.at(APPLYING);
     let list = files::is_locked(&path).then(|| document::read_raw(&path).ok()).flatten();
     list.map(|list| Entry::list(&list)).unwrap_or_default()
 }
 
-/// The deployment that is running, or that waits for its reboot.
-fn holding_up_the_rest(journal: &Journal) -> Option<DeploymentId> {
-    let holds_up =
-        |id: &DeploymentId| matches!(journal.state(id), State::Running | State::Rebooting(_));
-    journal.unfinished().into_iter().find(holds_up)
-}
-
-/// The first deployment of the server's own list that is held for approval.
-fn first_held(paths: &Paths, journal: &Journal) -> Option<Deployment> {
-    let mut ids = journal.holds();
-    ids.retain(|id| journal.hold(id).is_some_and(|hold| hold.held_by == HeldBy::Refresh));
-    if ids.is_empty() {
-        return None;
-    }
-    let current = deployments(paths, Extent::Current);
-    let with_hold = current.iter().filter(|entry| ids.contains(&entry.id));
-    with_hold.map(Entry::open).find(|one| journal.is_held(one))
-}
-
 impl Status {
     pub fn gather(paths: &Paths, list: &[Entry]) -> Self {
         let (agent, journal) = (status_socket::ask(paths), Journal::new(paths));
-        let in_pass = super::refresh_is_running(paths);
-        let ahead = holding_up_the_rest(&journal).map(|id| journal.record(&id));
-        let ahead = ahead.or_else(|| first_held(paths, &journal));
+        let in_pass = super::refresh_is_running(paths)
+            || Queue::new(paths).is_served()
+            || files::is_locked(&paths.at(APPLYING));
+        let (policy, mut problems) = match Policy::load(paths) {
+            Ok(policy) => {
+                let mistakes = policy.mistakes().map(String::from).collect();
+                (policy, mistakes)
+            }
+            Err(error) => (Policy::default(), vec![format!("{error:#}")]),
+        };
+        let waiting = Waiting::gather(paths, &policy);
         let shown = list.iter().map(Entry::open).filter(is_shown);
-        let items: Vec<Item> = shown.map(|one| Item::new(&journal, &one, ahead.as_ref())).collect();
+        let items: Vec<Item> = shown.map(|one| Item::new(&journal, &one, &waiting)).collect();
         let any = |status: Progress| items.iter().any(|item| item.status == status);
 
         let settings = Settings::load(paths, &agent.arguments);
-        let mut problems = match Policy::load(paths) {
-            Ok(policy) => policy.mistakes().map(String::from).collect(),
-            Err(error) => vec![format!("{error:#}")],
-        };
         problems.extend(settings.as_ref().err().map(|error| format!("{error:#}")));
         problems.extend(agent.failure.clone());
         problems.extend(agent.cache_problem.clone());
@@ -190,10 +187,9 @@ impl Status {
                 && journal.is_claimed(&item.id)
         };
         let unsettled =
-            [Progress::Undelivered, Progress::Queued, Progress::Held, Progress::Running]
-                .into_iter()
-                .any(any);
-        let status = if agent.busy || in_pass || items.iter().any(is_first_attempt) {
+            [Progress::Undelivered, Progress::Queued, Progress::Held].into_iter().any(any);
+        let is_busy = agent.busy || in_pass || any(Progress::Running);
+        let status = if is_busy || items.iter().any(is_first_attempt) {
             Overall::Running
         } else if items.iter().any(|item| item.failed) {
             Overall::Error
@@ -279,8 +275,7 @@ fn absence(
 }
 
 impl Item {
-    /// `ahead` is the deployment that holds up those that are queued.
-    fn new(journal: &Journal, deployment: &Deployment, ahead: Option<&Deployment>) -> Self {
+    fn new(journal: &Journal, deployment: &Deployment, waiting: &Waiting<'_>) -> Self {
         let id = &deployment.id;
         let (state, audit) = (journal.state(id), journal.audit(id));
         let has_ended = state.has_ended();
@@ -295,8 +290,8 @@ impl Item {
         let hold = journal.hold_of(deployment).filter(|_| !has_ended && state != State::Running);
         let digest = hold.as_ref().filter(|hold| !hold.approved).map(|hold| hold.digest);
         let is_by_hand = hold.is_some_and(|hold| hold.held_by == HeldBy::Person);
-        let ahead = ahead.filter(|ahead| state == State::New && ahead.id != *id);
-        let ahead = ahead.filter(|_| digest.is_none() && !is_by_hand);
+        let waits = state == State::New && digest.is_none() && !is_by_hand;
+        let obstacle = waits.then(|| waiting.obstacle(deployment)).flatten();
         let failed = failure.is_some();
         let (status, reason) = match state {
             _ if let Some(digest) = digest => (
@@ -309,10 +304,7 @@ impl Item {
                 Progress::Queued,
                 Some("approved; to run it, repeat the `apply` or `retry` that held it".into()),
             ),
-            State::New => (
-                Progress::Queued,
-                ahead.map(|one| format!("waiting for {} ({})", one.id, one.name())),
-            ),
+            State::New => (Progress::Queued, obstacle.as_ref().map(Obstacle::to_string)),
             State::Running => (Progress::Running, None),
             State::Interrupted(_) if journal.may_be_run_by_older_pass(id) => {
                 (Progress::Running, None)
@@ -336,7 +328,7 @@ impl Item {
             group: deployment.group().into(),
             status,
             reason: reason.map(|reason| clipped(&reason, 4000)),
-            waiting_for: ahead.map(|ahead| ahead.id.clone()),
+            waiting_for: obstacle.as_ref().and_then(Obstacle::id),
             digest,
             audit: audit.map(Box::new),
             failed,

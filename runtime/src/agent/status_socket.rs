@@ -23,7 +23,24 @@ use crate::settings::Arguments;
 
 const DIR: &str = "/var/run/heatshield";
 const STATUS: &str = "agent.sock";
-const WAKE: &str = "wake.sock";
+
+/// What other processes tell an agent, each by connecting to a socket of its own.
+#[derive(Clone, Copy)]
+pub enum Call {
+    /// There may be work for a pass.
+    Wake,
+    /// A parallel deployment has ended, so the stack may move.
+    Signalled,
+}
+
+impl Call {
+    fn socket(self) -> &'static str {
+        match self {
+            Self::Wake => "wake.sock",
+            Self::Signalled => "signalled.sock",
+        }
+    }
+}
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -65,7 +82,13 @@ pub fn ask(paths: &Paths) -> AgentStatus {
 /// Has a running agent look for work now, and not at its next poll. Returns whether there is one.
 pub fn wake(paths: &Paths) -> bool {
     // The agent hangs up when it has heard, which a slow poll may delay.
-    connect(paths, WAKE).map(|mut socket| socket.read_to_end(&mut Vec::new())).is_some()
+    let socket = connect(paths, Call::Wake.socket());
+    socket.map(|mut socket| socket.read_to_end(&mut Vec::new())).is_some()
+}
+
+/// Tells a running agent, and does not wait for it to hear.
+pub(super) fn notify(paths: &Paths, call: Call) {
+    connect(paths, call.socket());
 }
 
 fn connect(paths: &Paths, name: &str) -> Option<UnixStream> {
@@ -123,10 +146,11 @@ impl StatusSocket {
         Ok(socket)
     }
 
-    /// Hands over each caller of [`wake`]. Without the socket, the next poll finds the work.
-    pub fn on_wake(&self, woken: impl Fn(UnixStream) + Send + 'static) {
-        if let Ok(listener) = File::open(self.paths.at(DIR)).and_then(|dir| listen(&dir, WAKE)) {
-            thread::spawn(move || listener.incoming().flatten().for_each(woken));
+    /// Hands over each caller. Without the socket, the next poll finds the work.
+    pub fn on(&self, call: Call, called: impl Fn(UnixStream) + Send + 'static) {
+        let dir = File::open(self.paths.at(DIR));
+        if let Ok(listener) = dir.and_then(|dir| listen(&dir, call.socket())) {
+            thread::spawn(move || listener.incoming().flatten().for_each(called));
         }
     }
 

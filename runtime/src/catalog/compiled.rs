@@ -9,6 +9,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
@@ -63,6 +64,8 @@ impl Cache {
         let artifact = self.dir.join(format!("{digest}-{engine}.cwasm"));
         files::create_dir(&self.dir, 0o700)?;
         self.dir.ancestors().take(2).try_for_each(check_private)?;
+        let making = lock_for(digest);
+        let _alone = making.lock();
         if !self.is_whole(&artifact) {
             let draft = files::draft(&artifact, 0o644)?;
             make(draft.as_file())?;
@@ -91,6 +94,15 @@ impl Cache {
         }
         whole
     }
+}
+
+/// Runs that start together need the same hook, and only one of them should compile it.
+fn lock_for(digest: &Digest) -> Arc<Mutex<()>> {
+    static LOCKS: Mutex<Vec<(Digest, Arc<Mutex<()>>)>> = Mutex::new(Vec::new());
+    let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+    locks.retain(|(_, lock)| Arc::strong_count(lock) > 1);
+    let known = locks.iter().find(|(of, _)| of == digest).map(|(_, lock)| lock.clone());
+    known.unwrap_or_else(|| locks.push_mut((*digest, Arc::default())).1.clone())
 }
 
 fn append_checksum(draft: &File, artifact: &Path) -> io::Result<()> {

@@ -46,23 +46,27 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let mut console = Console::new(Format::json_if(args.json));
     let (mut steps, mut flow) = (input.steps(), Flow::Finished);
     let mut template = input.template().map(|_| Applying::new(&setup, again));
-    let mut wanted = HashSet::new();
+    let (mut wanted, mut announced, mut places) = (HashSet::new(), None, HashMap::new());
     while let Some(step) = steps.next_step() {
         let list = match step {
             Step::Run(list) => list,
             Step::Blocked(report) => {
+                places.insert(report.id.clone(), places.len());
                 console.finished(report);
                 continue;
             }
         };
-        wanted.extend(list.iter().map(|entry| entry.id.clone()));
+        for entry in &list {
+            wanted.insert(entry.id.clone());
+            places.insert(entry.id.clone(), places.len());
+        }
         if flow == Flow::Suspended {
             list.iter().for_each(|one| not_reached(one, &mut console));
             continue;
         }
         refresh::note_applied(&setup, &mut pass.runner, &list)?;
         // Without this the deployments still run, but those that are queued cannot be seen.
-        let _announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
+        announced = (list.len() > 1).then(|| status::announce_applying(paths, &list));
         let reported = console.reports.len();
         let ended = match &mut template {
             Some(template) => template.deploy(&mut pass, &list, &mut steps, &mut console)?,
@@ -75,17 +79,18 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
             }
             None => deploy(&setup, &mut pass, &input.metadata, &list, &mut console),
         };
-        if ended != Flow::Finished {
-            flow = ended;
-        }
-        // Merged configs are answered last, but belong where the file has them.
-        let places: HashMap<_, _> = list.iter().map(|one| &one.id).zip(0_usize..).collect();
-        console.reports[reported..].sort_by_key(|report| places.get(&report.id).copied());
+        flow = flow.and(ended);
     }
     if let Some(template) = input.template() {
         withdraw_holds(&setup.journal, &template.stack_id(), &wanted)?;
     }
-    finish(&setup, pass, flow, &console)
+    // The agent's passes need not wait for the parallel deployments either.
+    drop(pass);
+    let flow = flow.and(setup.finish_parallel(&mut console));
+    drop(announced);
+    // Merged configs and parallel deployments end last, but belong where the file has them.
+    console.reports.sort_by_key(|report| places.get(&report.id).copied());
+    finish(&setup, flow, &console)
 }
 
 /// Runs one deployment that the journal or Heat's list holds.
@@ -100,7 +105,9 @@ pub fn run_now(setup: &Setup, entry: Entry, again: Again) -> Result<ExitCode> {
             held => held,
         }
     };
-    finish(setup, pass, flow, &console)
+    drop(pass);
+    let flow = flow.and(setup.finish_parallel(&mut console));
+    finish(setup, flow, &console)
 }
 
 fn not_reached(entry: &Entry, console: &mut Console) {
@@ -122,8 +129,7 @@ fn deploy(
 }
 
 /// Waits for the signals, sums up, and gives the exit status.
-fn finish(setup: &Setup, pass: Pass<'_>, flow: Flow, console: &Console) -> Result<ExitCode> {
-    drop(pass);
+fn finish(setup: &Setup, flow: Flow, console: &Console) -> Result<ExitCode> {
     let mut undelivered = setup.finish_delivery(PATIENCE);
     undelivered.retain(|(_, verdict)| *verdict != Verdict::Stale);
 

@@ -77,7 +77,8 @@ impl<'a> Applying<'a> {
             }
         }
         let flow = pass.deploy_independent(&list, &mut follower);
-        follower.error.map_or(Ok(if flow == Flow::Finished { reruns } else { flow }), Err)
+        let flow = flow.and(self.setup.finish_parallel(&mut follower));
+        follower.error.map_or(Ok(flow.and(reruns)), Err)
     }
 }
 

@@ -67,7 +67,12 @@ impl Console {
             }
         }
         match report.status {
-            Status::Complete => say!("  complete in {:.2} s", started.elapsed().as_secs_f64()),
+            Status::Complete => {
+                say!(
+                    "  complete in {:.2} s",
+                    report.took.unwrap_or(started.elapsed()).as_secs_f64()
+                )
+            }
             _ => say!("  {}", indented(&report.summary(), "    ")),
         }
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{confine, plan, refresh, run, sandbox, worker};
+use crate::{agent, confine, plan, refresh, run, sandbox, worker};
 
 /// `None` if this process has no such role.
 pub fn dispatch() -> Option<Result<ExitCode>> {
@@ -14,6 +14,7 @@ pub fn dispatch() -> Option<Result<ExitCode>> {
             return Some(refresh::run_for_agent().map(ExitCode::from));
         }
         "__step" => (c"hs-step", refresh::steps::serve),
+        "__parallel" => (c"hs-parallel", agent::parallel::main),
         "__worker" => (c"hs-worker", worker::run),
         "__fork_server" => (c"hs-worker", worker::fork_server),
         "__compile" => (c"hs-compile", worker::compile),

@@ -4,11 +4,15 @@
 //! variable would not do alone, since a daemon that sets its title overwrites its environment.
 
 use std::fs;
+use std::sync::RwLock;
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 /// Every mark is at least this, so that it is no real limit and is not mistaken for one.
 const LOWEST: u64 = 1 << 62;
+
+/// A limit belongs to the whole process, so no other thread may start one while a mark is given.
+static GIVING: RwLock<()> = RwLock::new(());
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Mark(u64);
@@ -37,10 +41,17 @@ impl Mark {
 
     /// Marks only the processes that `start` starts.
     pub fn give<T>(self, start: impl FnOnce() -> T) -> T {
+        let _alone = GIVING.write();
         let own = getrlimit(Resource::Locks);
         self.take();
         let started = start();
         let _ = setrlimit(Resource::Locks, own);
         started
+    }
+
+    /// Keeps a mark that another thread is giving from the processes that `start` starts.
+    pub fn withhold<T>(start: impl FnOnce() -> T) -> T {
+        let _not_giving = GIVING.read();
+        start()
     }
 }

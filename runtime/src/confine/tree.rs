@@ -112,7 +112,15 @@ pub fn descendants(ancestor: Pid) -> Vec<Process> {
 
 /// The processes that are `chosen`, and then every process below them.
 pub fn with_descendants(chosen: impl FnMut(&Process) -> bool) -> Vec<Process> {
-    let (mut found, others): (Vec<Process>, Vec<Process>) = all().into_iter().partition(chosen);
+    with_descendants_among(&all(), chosen)
+}
+
+/// The same, from an earlier listing.
+pub fn with_descendants_among(
+    all: &[Process],
+    chosen: impl FnMut(&Process) -> bool,
+) -> Vec<Process> {
+    let (mut found, others): (Vec<Process>, Vec<Process>) = all.iter().copied().partition(chosen);
     let mut children: HashMap<Option<Pid>, Vec<Process>> = HashMap::new();
     for process in others {
         children.entry(process.parent).or_default().push(process);

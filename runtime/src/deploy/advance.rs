@@ -70,6 +70,13 @@ pub enum Flow {
     Held,
 }
 
+impl Flow {
+    /// How two things that went on independently have ended, taken together.
+    pub fn and(self, other: Self) -> Self {
+        if self == Self::Finished || other == Self::Suspended { other } else { self }
+    }
+}
+
 /// One look at one deployment.
 pub struct Advance<'a, H> {
     pub journal: &'a Journal,
@@ -344,7 +351,7 @@ impl<H: Host> Advance<'_, H> {
             (Why::NotNow | Why::JournalUnreadable, _) => match &self.refresh {
                 Some(Ok(_)) => "its config is merged into the metadata".into(),
                 Some(Err(cause)) => cause.clone(),
-                None if self.occasion == Occasion::BehindHold => "one before it is held".into(),
+                None if self.occasion == Occasion::MayNotRun => "one before it is held".into(),
                 None => "it has no hook to run".into(),
             },
         };

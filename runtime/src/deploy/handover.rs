@@ -29,6 +29,8 @@ pub struct Handover {
     pub decisions: Option<Decisions>,
     /// Whether the agent will send what the pass leaves undelivered.
     pub resends: bool,
+    /// Whether the agent will see to the parallel deployments that the pass puts in its queue.
+    pub serves_queue: bool,
 }
 
 /// Something that cannot go in a variable. It must be kept until the command has ended.

@@ -1,7 +1,7 @@
 //! One deployment, from its place in Heat's list to the result that is handed to delivery.
 //!
 //! `step` decides what comes next, `advance` carries that out on the journal, and `pass` goes down
-//! the list with the real hooks behind it.
+//! the list with the real hooks behind it. It hands those that can run side by side to `parallel`.
 
 pub mod advance;
 mod approval;
@@ -10,6 +10,7 @@ mod changes;
 mod handover;
 mod observer;
 mod outputs;
+pub mod parallel;
 mod pass;
 mod planned;
 mod runner;

@@ -1,13 +1,20 @@
 //! How a pass tells its caller what is happening.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
+use super::parallel::Audience;
 use crate::model::{Deployment, DeploymentId, Outcome};
 use crate::policy::SandboxSpec;
 use crate::run::Stream;
 use crate::text::clipped;
 
 pub trait Observer {
+    fn audience(&self) -> Audience {
+        Audience::Person
+    }
+
     fn started(&mut self, _deployment: &Deployment) {}
     fn compiling(&mut self, _source: &str) {}
     fn output(&mut self, _stream: Stream, _bytes: &[u8]) {}
@@ -32,6 +39,9 @@ pub struct Report {
     /// Whether it was skipped in mid-course, and is left to a later pass.
     #[serde(skip)]
     pub is_unfinished: bool,
+    /// How long it ran, if it is reported later than it ended.
+    #[serde(skip)]
+    pub took: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -53,11 +63,16 @@ impl Report {
             spec: None,
             reason: reason.into(),
             is_unfinished: false,
+            took: None,
         }
     }
 
     pub fn unfinished(deployment: &Deployment, reason: &str) -> Self {
         Self { is_unfinished: true, ..Self::skipped(deployment, reason) }
+    }
+
+    pub fn not_reached(deployment: &Deployment) -> Self {
+        Self::unfinished(deployment, "not reached; the next pass runs it")
     }
 
     /// `message`, if there is one, says more than the outcome's status does.
@@ -83,6 +98,10 @@ impl Report {
 pub struct Logged;
 
 impl Observer for Logged {
+    fn audience(&self) -> Audience {
+        Audience::Log
+    }
+
     fn started(&mut self, deployment: &Deployment) {
         let (name, group) = (clipped(deployment.name(), 200), clipped(deployment.group(), 200));
         tracing::info!(deployment = %deployment.id, name, group, "running");

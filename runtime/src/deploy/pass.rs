@@ -7,7 +7,8 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::advance::{Advance, Flow};
-use super::step::Occasion;
+use super::parallel::{self, Queue};
+use super::step::{Facts, Occasion, Step, next_step};
 use super::{Observer, Report, Runner, Server, Setup, approval};
 use crate::files;
 use crate::journal::{Claim, Lock, Marker, State};
@@ -39,6 +40,8 @@ pub struct Pass<'a> {
     pub runner: Runner<'a>,
     _lock: Lock,
     has_deployed: bool,
+    /// Opened for the first deployment that goes into it.
+    queue: Option<parallel::Writer>,
 }
 
 impl<'a> Pass<'a> {
@@ -48,10 +51,17 @@ impl<'a> Pass<'a> {
         stop::on_signals()?;
         super::recover(&setup.journal, &setup.paths);
         setup.warm_up();
-        Ok(Self { setup, runner: Runner::new(setup), _lock: lock, has_deployed: false })
+        Ok(Self {
+            setup,
+            runner: Runner::new(setup),
+            _lock: lock,
+            has_deployed: false,
+            queue: None,
+        })
     }
 
-    /// Runs what is new, in order. Merged configs are left to [`answer_merged`](Self::answer_merged).
+    /// Runs what is new, in order. Merged configs are left to [`answer_merged`](Self::answer_merged),
+    /// and the end of parallel deployments to [`Setup::finish_parallel`].
     pub fn deploy(&mut self, list: &[Entry], observer: &mut dyn Observer) -> Flow {
         self.run_list(list, AfterHold::Wait, observer)
     }
@@ -97,23 +107,48 @@ impl<'a> Pass<'a> {
                 was_queued.then(|| self.answered_meanwhile(&deployment)).flatten()
             {
                 observer.finished(cancelled);
-            } else if flow == Flow::Held && after_hold == AfterHold::Run {
-                if self.advance(&deployment, Occasion::Turn, None, observer) == Flow::Suspended {
-                    flow = Flow::Suspended;
-                }
+            } else if flow == Flow::Finished || (flow, after_hold) == (Flow::Held, AfterHold::Run) {
+                flow = flow.and(self.take_turn(&deployment, observer));
             } else if flow == Flow::Held && !was_queued {
                 // What has run already must not wait for a person before Heat is told.
-                self.advance(&deployment, Occasion::BehindHold, None, observer);
-            } else if flow != Flow::Finished {
-                observer.finished(Report::unfinished(
-                    &deployment,
-                    "not reached; the next pass runs it",
-                ));
+                if !self.is_running_in_parallel(entry) {
+                    self.advance(&deployment, Occasion::MayNotRun, None, observer);
+                }
             } else {
-                flow = self.advance(&deployment, Occasion::Turn, None, observer);
+                observer.finished(Report::not_reached(&deployment));
             }
         }
         flow
+    }
+
+    /// Runs a deployment, or hands it over if it is to run beside others.
+    fn take_turn(&mut self, deployment: &Deployment, observer: &mut dyn Observer) -> Flow {
+        let (setup, Deployment { id, kind, .. }) = (self.setup, deployment);
+        if !setup.policy.runs_in_parallel(kind) {
+            return self.advance(deployment, Occasion::Turn, None, observer);
+        }
+        let state = setup.journal.state(id);
+        let step = next_step(&Facts::at_turn(&state, kind, setup.on_interrupt(kind)));
+        if !matches!(step, Step::Run { .. } | Step::Wait) {
+            // An answer that takes no run need not wait for a slot.
+            return self.advance(deployment, Occasion::MayNotRun, None, observer);
+        }
+        if setup.is_among_runs(id) {
+            observer.finished(Report::skipped(deployment, "it is listed twice"));
+            return Flow::Finished;
+        }
+        if setup.agent_serves_queue() {
+            let queue = self.queue.get_or_insert_with(|| Queue::new(&setup.paths).writer());
+            let Err(error) = queue.add(deployment) else { return Flow::Finished };
+            tracing::warn!(deployment = %id, "this pass has to run it itself: {error:#}");
+        }
+        setup.runs(observer.audience()).update(|schedule| schedule.push(deployment.into()));
+        Flow::Finished
+    }
+
+    /// Looking at such a deployment would mean waiting for it.
+    fn is_running_in_parallel(&self, Entry { id, kind, .. }: &Entry) -> bool {
+        self.setup.policy.runs_in_parallel(kind) && self.setup.journal.state(id) == State::Running
     }
 
     /// Makes those deployments new that a person wants run again: all if `again` says so, and else
@@ -227,8 +262,13 @@ impl<'a> Pass<'a> {
         cause: &anyhow::Error,
         observer: &mut dyn Observer,
     ) {
+        // Those that were handed over no longer depend on a refresh.
+        let queued = Queue::new(&self.setup.paths).in_hand(self.setup.agent_serves_queue());
         for entry in list.iter().filter(|entry| entry.kind != Kind::Merged) {
-            self.advance(&entry.open(), occasion, Some(Err(format!("{cause:#}"))), observer);
+            let is_handed_over = queued.contains(&entry.id) || self.setup.is_among_runs(&entry.id);
+            if !is_handed_over && !self.is_running_in_parallel(entry) {
+                self.advance(&entry.open(), occasion, Some(Err(format!("{cause:#}"))), observer);
+            }
         }
     }
 

@@ -1,13 +1,13 @@
 //! All that a pass reads before it starts, and the way to Heat that follows from it.
 
-use std::cell::OnceCell;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::Handover;
+use super::parallel::{Audience, Runs};
+use super::{Flow, Handover, Observer};
 use crate::catalog::is_this_binary;
 use crate::delivery::{Attempt, Delivery, Listing, RealClock, RealHeat, Verdict};
 use crate::http::Client;
@@ -21,6 +21,8 @@ use crate::signal::Sender;
 /// How long a pass with no agent behind it keeps trying, which is as long as the Python agent does.
 pub const PATIENCE_ALONE: Duration = Duration::from_secs(370);
 
+/// Clones share the way to Heat, and the results that are on it.
+#[derive(Clone)]
 pub struct Setup {
     pub paths: Paths,
     pub policy: Policy,
@@ -40,10 +42,14 @@ pub struct Setup {
     pub held_by: HeldBy,
     /// `HEAT_CONFIG_NOTIFY`: a program that signals in our place.
     pub notify_program: Option<PathBuf>,
-    way_to_heat: OnceCell<(Arc<RealHeat>, Option<Arc<Listing>>)>,
-    delivery: OnceCell<Delivery>,
-    began_waiting: OnceCell<Instant>,
+    way_to_heat: Arc<OnceLock<WayToHeat>>,
+    delivery: Arc<OnceLock<Delivery>>,
+    began_waiting: OnceLock<Instant>,
+    /// The parallel deployments that this process runs itself.
+    runs: Arc<OnceLock<Runs>>,
 }
+
+type WayToHeat = (Arc<RealHeat>, Option<Arc<Listing>>);
 
 impl Setup {
     /// For a person, who can mend bad policy and try again.
@@ -77,9 +83,10 @@ impl Setup {
             handover,
             notify_program: paths::from_env("HEAT_CONFIG_NOTIFY")
                 .filter(|program| !is_this_binary(program)),
-            way_to_heat: OnceCell::new(),
-            delivery: OnceCell::new(),
-            began_waiting: OnceCell::new(),
+            way_to_heat: Arc::default(),
+            delivery: Arc::default(),
+            began_waiting: OnceLock::new(),
+            runs: Arc::default(),
         }
     }
 
@@ -112,7 +119,7 @@ impl Setup {
         }
     }
 
-    fn way_to_heat(&self) -> &(Arc<RealHeat>, Option<Arc<Listing>>) {
+    fn way_to_heat(&self) -> &WayToHeat {
         self.way_to_heat.get_or_init(|| {
             let heat = RealHeat::new(&self.paths, self.sender(), self.notify_program.clone());
             let Some(agent) = &self.handover else { return (heat.into(), None) };
@@ -139,6 +146,31 @@ impl Setup {
             let attempt = self.attempt();
             Delivery::start(move |pending| attempt.make(pending))
         })
+    }
+
+    /// Whether an agent sees to the parallel deployments, so that this process need not.
+    pub(super) fn agent_serves_queue(&self) -> bool {
+        self.handover.as_ref().is_some_and(|agent| agent.serves_queue)
+    }
+
+    pub(super) fn runs(&self, audience: Audience) -> &Runs {
+        self.runs.get_or_init(|| {
+            let theirs = Arc::new(Self { runs: Arc::default(), ..self.clone() });
+            Runs::new(audience, move || theirs.clone())
+        })
+    }
+
+    pub(super) fn is_among_runs(&self, id: &DeploymentId) -> bool {
+        self.runs.get().is_some_and(|runs| runs.has(id))
+    }
+
+    /// Waits for the parallel deployments that this process runs itself. Whoever has had a pass go
+    /// down a list calls this, once all else is done.
+    pub fn finish_parallel(&self, observer: &mut dyn Observer) -> Flow {
+        let Some(runs) = self.runs.get() else { return Flow::Finished };
+        let flow = runs.finish(observer);
+        self.journal.prune_logs();
+        flow
     }
 
     /// Does in the background what would slow the first signal.

@@ -10,8 +10,8 @@ use crate::policy::OnInterrupt;
 pub enum Occasion {
     /// Its turn has come in a pass.
     Turn,
-    /// Its turn has come, but one before it is held, so nothing may run.
-    BehindHold,
+    /// Its turn has come, but it is behind a held one or has no slot, so it can only be answered.
+    MayNotRun,
     /// The refresh has ended, so the configs that it merged can be answered.
     RefreshEnded,
     /// The refresh has failed before the hooks had their turn.
@@ -33,6 +33,21 @@ pub struct Facts<'a> {
     /// Whether policy wants a person's approval, and this very content has none.
     pub lacks_approval: bool,
     pub on_interrupt: OnInterrupt,
+}
+
+impl<'a> Facts<'a> {
+    /// Its turn, as far as the journal alone can tell: Heat is not asked, and nothing is held.
+    pub fn at_turn(state: &'a State, kind: &'a Kind, on_interrupt: OnInterrupt) -> Self {
+        Self {
+            occasion: Occasion::Turn,
+            state,
+            kind,
+            is_awaited: true,
+            is_withdrawn: false,
+            lacks_approval: false,
+            on_interrupt,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -103,7 +118,7 @@ pub fn next_step(facts: &Facts<'_>) -> Step {
         (Occasion::Turn, _) if lacks_approval => Step::Hold,
         (Occasion::Turn, _) => Step::Run { reboots },
         (Occasion::RefreshFailedEarly, _) if is_awaited => Step::Answer(Answer::RefreshFailed),
-        (Occasion::BehindHold | Occasion::RefreshFailedEarly | Occasion::RefreshFailedLate, _) => {
+        (Occasion::MayNotRun | Occasion::RefreshFailedEarly | Occasion::RefreshFailedLate, _) => {
             Step::Nothing(Why::NotNow)
         }
     }
@@ -116,19 +131,10 @@ mod tests {
     use crate::journal::Marker;
 
     const OCCASIONS: [Occasion; 6] =
-        [Turn, BehindHold, RefreshEnded, RefreshFailedEarly, RefreshFailedLate, Cancel];
+        [Turn, MayNotRun, RefreshEnded, RefreshFailedEarly, RefreshFailedLate, Cancel];
 
     fn facts<'a>(occasion: Occasion, state: &'a State, kind: &'a Kind) -> Facts<'a> {
-        let on_interrupt = OnInterrupt::Fail;
-        Facts {
-            occasion,
-            state,
-            kind,
-            is_awaited: true,
-            is_withdrawn: false,
-            lacks_approval: false,
-            on_interrupt,
-        }
+        Facts { occasion, ..Facts::at_turn(state, kind, OnInterrupt::Fail) }
     }
 
     fn hook() -> Kind {
@@ -146,8 +152,8 @@ mod tests {
             (Turn, &interrupted, fail, Step::Answer(Answer::Interrupted)),
             (Turn, &interrupted, rerun, Step::Run { reboots: 2 }),
             (Turn, &interrupted, ignore, Step::LeaveUnanswered),
-            (BehindHold, &interrupted, fail, Step::Answer(Answer::Interrupted)),
-            (BehindHold, &interrupted, rerun, Step::Nothing(Why::NotNow)),
+            (MayNotRun, &interrupted, fail, Step::Answer(Answer::Interrupted)),
+            (MayNotRun, &interrupted, rerun, Step::Nothing(Why::NotNow)),
             (Cancel, &State::New, fail, Step::Answer(Answer::Cancelled)),
             (Cancel, &interrupted, rerun, Step::Answer(Answer::Cancelled)),
             (Cancel, &State::Running, fail, Step::Wait),

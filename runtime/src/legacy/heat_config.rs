@@ -26,6 +26,7 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
 
     let setup = Setup::unattended(paths);
     let flow = Pass::begin(&setup)?.deploy(&deployments.unwrap_or_default(), &mut Logged);
+    let flow = flow.and(setup.finish_parallel(&mut Logged));
     setup.finish_unattended();
     Ok(refresh::exit_status(flow).into())
 }

@@ -32,7 +32,7 @@ pub struct Deployment {
     pub document: Value,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Hook(Group),
     /// Its config is merged into the metadata instead of given to a hook.

@@ -128,6 +128,13 @@ impl Policy {
         self.table(group).ok().flatten().is_some_and(|rules| rules.approval)
     }
 
+    /// Whether deployments of this kind cannot change the machine, and so need not wait for others.
+    pub fn runs_in_parallel(&self, kind: &Kind) -> bool {
+        let Kind::Hook(group) = kind else { return false };
+        let rules = self.table(group).ok().flatten();
+        rules.is_some_and(|rules| !rules.changes().reach_machine() && !rules.reboot)
+    }
+
     /// Whether a deployment that is held already may go. A missing table is not enough for that,
     /// since an editor may leave the file empty or absent for a moment.
     pub fn waives_approval(&self, kind: &Kind) -> bool {

@@ -248,6 +248,10 @@ impl Changes {
     fn default_for(exec: Exec) -> Self {
         if exec == Exec::Isolated { Self::Commit } else { Self::Direct }
     }
+
+    pub fn reach_machine(self) -> bool {
+        matches!(self, Self::Direct | Self::Commit)
+    }
 }
 
 impl Grant {

@@ -25,7 +25,7 @@ pub use templates::{
     render_merged,
 };
 
-use crate::deploy::{Flow, Setup};
+use crate::deploy::{Flow, Logged, Setup};
 use crate::paths::{self, Paths};
 use crate::run::stop;
 use crate::text::clipped;
@@ -86,7 +86,8 @@ fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         Err(error) => Ok(refresh.fail(error)),
     };
     refresh.steps.release();
-    ended.and(concluded)
+    let parallel = setup.finish_parallel(&mut Logged);
+    ended.and(concluded).map(|flow| flow.and(parallel))
 }
 
 struct Refresh<'a> {

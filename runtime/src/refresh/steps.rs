@@ -76,6 +76,16 @@ pub enum Reply {
     Held,
 }
 
+impl From<Flow> for Reply {
+    fn from(flow: Flow) -> Self {
+        match flow {
+            Flow::Finished => Self::Done,
+            Flow::Suspended => Self::Suspended,
+            Flow::Held => Self::Held,
+        }
+    }
+}
+
 /// Steps that follow each other share one pass.
 pub struct Steps<'a> {
     setup: &'a Setup,
@@ -105,11 +115,7 @@ impl<'a> Steps<'a> {
             }
             Step::Answer(ending) => self.answer(ending)?,
         };
-        Ok(match flow {
-            Flow::Finished => Reply::Done,
-            Flow::Suspended => Reply::Suspended,
-            Flow::Held => Reply::Held,
-        })
+        Ok(flow.into())
     }
 
     fn render(&self) -> Result<Rendered> {
@@ -207,6 +213,10 @@ pub fn serve() -> Result<()> {
     let mut steps = Steps::new(&setup);
     let reply = steps.run(step).map_err(|error| format!("{error:#}"));
     drop(steps);
+    let reply = match (reply, setup.finish_parallel(&mut Logged)) {
+        (Ok(Reply::Done), parallel) => Ok(parallel.into()),
+        (reply, _) => reply,
+    };
     setup.finish_unattended();
     Ok(io::stdout().write_all(&serde_json::to_vec(&reply)?)?)
 }

@@ -14,6 +14,7 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::process::Pid;
@@ -144,6 +145,9 @@ fn cpu_setting(cpu: Cpu) -> (&'static str, String) {
 
 /// Moves the top cgroup's processes into a child, and gives its children the controllers.
 fn hand_down(top: &Path) -> io::Result<()> {
+    // Of two runs that start together, the second would find the top empty and give up.
+    static HANDING_DOWN: Mutex<()> = Mutex::new(());
+    let _alone = HANDING_DOWN.lock();
     if lists_controllers(&top.join("cgroup.subtree_control")) {
         return Ok(());
     }

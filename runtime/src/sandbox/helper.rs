@@ -9,6 +9,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use crate::confine::mark::Mark;
 use crate::confine::tree::Process;
 
 /// Starts this very binary, even if a deployment has just upgraded the file.
@@ -31,9 +32,9 @@ pub struct Helper {
 impl Helper {
     pub fn start(role: &str, stdout: Stdio, stderr: Stdio) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let child =
-            own_command(role).stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr).spawn();
-        let child = child.context("failed to start a worker")?;
+        let start =
+            || own_command(role).stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr).spawn();
+        let child = Mark::withhold(start).context("failed to start a worker")?;
         let pid = Pid::from_child(&child);
         Ok(Self::adopt(pid, socket, [child.stdout.map(Into::into), child.stderr.map(Into::into)]))
     }

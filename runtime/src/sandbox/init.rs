@@ -82,6 +82,9 @@ pub(super) struct Init {
     uid: Option<u32>,
     has_processes: bool,
     holds_calls: bool,
+    /// Whether its orphans would come to the pass. Runs with a view may go on beside this one, and
+    /// must leave the pass's other children alone.
+    leaves_orphans: bool,
 }
 
 /// An init process that is being started in new namespaces, which takes the kernel a while.
@@ -126,7 +129,8 @@ impl Init {
         protocol::send(&mut process.socket, spec)?;
         let root_of_copy = spec.wall.root_of.as_ref().map(|_| super::view::COPY_IDS.base);
         let uid = root_of_copy.or(spec.wall.user.map(|user| user.uid));
-        Ok(Self { process, uid, has_processes: false, holds_calls: !spec.held_calls.is_empty() })
+        let (holds_calls, leaves_orphans) = (!spec.held_calls.is_empty(), spec.view.is_none());
+        Ok(Self { process, uid, has_processes: false, holds_calls, leaves_orphans })
     }
 
     /// Gives the listener for the held calls, if there are any.
@@ -192,7 +196,7 @@ impl Init {
                 let status = self.process.wait();
                 // Each confined program has a session of its own, and our helpers share ours.
                 let ours = tree::Process::read(process::getpid()).and_then(|us| us.session);
-                kill_children(|child| child.session != ours);
+                kill_children(|child| self.leaves_orphans && child.session != ours);
                 anyhow::bail!("the run's init process ended before its program did ({})", status?)
             }
         }
@@ -202,7 +206,9 @@ impl Init {
 impl Drop for Init {
     fn drop(&mut self) {
         self.end_program();
-        let _ = process::set_child_subreaper(None);
+        if self.leaves_orphans {
+            let _ = process::set_child_subreaper(None);
+        }
     }
 }
 

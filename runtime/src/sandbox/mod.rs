@@ -50,6 +50,7 @@ pub use workers::Workers;
 
 use crate::capability::programs;
 use crate::changes::Layout;
+use crate::confine::tree::{Process, with_descendants_among};
 use crate::confine::{self, Wall};
 use crate::model::Exec;
 use crate::paths::Paths;
@@ -252,13 +253,14 @@ impl Sandbox {
     pub fn poll_processes(&self) -> Option<Poller<Limit>> {
         let limits = self.spec.grant.limits.clone();
         limits.memory.or(limits.processes)?;
-        let (ancestor, counts_itself) = match &self.programs {
-            Programs::Host(host) => (host.pid()?, true),
-            Programs::Confined(init) => (init.as_ref()?.pid(), false),
+        let (program, init) = match &self.programs {
+            Programs::Host(host) => (Some(host.pid()?), None),
+            Programs::Confined(init) => (None, Some(init.as_ref()?.pid())),
         };
+        let is_topmost =
+            move |one: &Process| Some(one.pid) == program || init.is_some() && one.parent == init;
         Some(Poller::start(move || {
-            let mut processes = confine::tree::descendants(ancestor);
-            processes.extend(confine::tree::Process::read(ancestor).filter(|_| counts_itself));
+            let processes = with_descendants_among(&usage::recent_processes(), is_topmost);
             usage::process_breach(&processes, &limits)
         }))
     }

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use cap_std::fs::{Dir, MetadataExt as _};
 
-use crate::confine::tree::Process;
+use crate::confine::tree::{self, Process};
 use crate::policy::{Limit, Limits, SandboxSpec, ViewKind};
 
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -34,8 +34,7 @@ impl<T: Copy + Send + Sync + 'static> Poller<T> {
                     let _ = report.set(finding);
                     return;
                 }
-                // A slow check runs less often, and so takes a fifth of a core at most.
-                pause = INTERVAL.max(started.elapsed() * 4);
+                pause = pause_after(started);
             }
         });
         Self { found, _alive: alive }
@@ -44,6 +43,24 @@ impl<T: Copy + Send + Sync + 'static> Poller<T> {
     pub fn found(&self) -> Option<T> {
         self.found.get().copied()
     }
+}
+
+/// A slow check runs less often, and so takes a fifth of a core at most.
+fn pause_after(started: Instant) -> Duration {
+    INTERVAL.max(started.elapsed() * 4)
+}
+
+/// The machine's processes as they were a moment ago. Runs that go side by side share one listing,
+/// since each would otherwise read the processes of all the others.
+pub fn recent_processes() -> Arc<[Process]> {
+    static LATEST: Mutex<Option<(Arc<[Process]>, Instant)>> = Mutex::new(None);
+    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    latest.take_if(|(_, expires)| *expires <= Instant::now());
+    let list = || {
+        let started = Instant::now();
+        (tree::all().into(), started + pause_after(started))
+    };
+    latest.get_or_insert_with(list).0.clone()
 }
 
 pub fn process_breach(tree: &[Process], limits: &Limits) -> Option<Limit> {

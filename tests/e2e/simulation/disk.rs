@@ -10,6 +10,8 @@ use super::world::Shared;
 
 /// A write within one sector of a large file is whole or absent. Smaller files tear anywhere.
 const SECTOR: usize = 512;
+/// Another thread may go on before one call in this many.
+const SWITCH_ODDS: u32 = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Condition {
@@ -150,6 +152,9 @@ impl SimDisk {
         path: &Path,
         work: impl FnOnce(&mut Files, &mut fastrand::Rng) -> io::Result<T>,
     ) -> io::Result<T> {
+        if self.0.roll(SWITCH_ODDS) == 0 && !self.0.world().is_dead {
+            self.0.switch();
+        }
         if !self.0.step() {
             return Err(io::Error::other("the process is dead"));
         }
@@ -244,15 +249,20 @@ impl Disk for SimDisk {
     }
 
     fn lock(&self, path: &Path, wait: Wait) -> io::Result<Guard> {
-        let inode = self.call(path, |files, _| {
-            let inode = files.inode(path)?;
-            if std::mem::replace(&mut files.inodes[inode].is_locked, true) {
-                assert!(wait == Wait::No, "a process would wait for ever for {}", path.display());
+        loop {
+            let (inode, was_locked) = self.call(path, |files, _| {
+                let inode = files.inode(path)?;
+                Ok((inode, std::mem::replace(&mut files.inodes[inode].is_locked, true)))
+            })?;
+            if !was_locked {
+                return Ok(Box::new(Unlock(self.0.clone(), inode)));
+            } else if wait == Wait::No {
                 return Err(ErrorKind::WouldBlock.into());
             }
-            Ok(inode)
-        })?;
-        Ok(Box::new(Unlock(self.0.clone(), inode)))
+            let may_be_freed = !self.0.others_rest();
+            assert!(may_be_freed, "a process would wait for ever for {}", path.display());
+            self.0.switch();
+        }
     }
 
     fn is_locked(&self, path: &Path) -> bool {

@@ -1,12 +1,15 @@
 //! Drives the real journal, next-step function and delivery through seeded schedules of crashes,
-//! failing disks, an unreliable Heat, withdrawals, approvals and cancels, and checks two rules throughout:
-//! the answer is what happened, and nothing is removed on doubt.
+//! failing disks, an unreliable Heat, withdrawals, approvals, cancels and runs that overlap. It checks
+//! throughout that the answer is what happened, that nothing is removed on doubt, and that tenants keep
+//! to their order and their slots.
 //!
 //! `HEATSHIELD_SIMULATION_RUNS` sets how many schedules run, and `HEATSHIELD_SIMULATION_SEED` the
 //! first one's seed.
 
 mod disk;
+mod pass;
 mod process;
+mod threads;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -30,16 +33,20 @@ fn add_deployment(shared: &Shared) {
     let (id, is_awaited) = (format!("d{}", world.deployments.len()), world.random.u8(..6) > 0);
     let inputs =
         is_awaited.then(|| json!({"name": "deploy_signal_id", "value": "http://heat.test/"}));
+    let (slots, is_tenant) = (world.slots, world.slots > 0 && world.random.u8(..5) > 0);
+    let group =
+        if is_tenant { format!("t{}", world.random.usize(..2 * slots)) } else { "g".into() };
     let deployment =
-        Deployment::new(json!({"id": id, "group": "g", "inputs": Vec::from_iter(inputs)}));
+        Deployment::new(json!({"id": id, "group": group, "inputs": Vec::from_iter(inputs)}));
     let policies = [OnInterrupt::Fail, OnInterrupt::Fail, OnInterrupt::Rerun, OnInterrupt::Ignore];
     let on_interrupt = policies[world.random.usize(..4)];
     let needs_approval = world.random.u8(..5) == 0;
     world.note(format!(
-        "Heat lists {id}: awaited {is_awaited}, {on_interrupt:?}, approval {needs_approval}"
+        "Heat lists {id} of {group}: awaited {is_awaited}, {on_interrupt:?}, approval {needs_approval}"
     ));
     world.deployments.push(Facts {
         entry: Entry::from(&deployment),
+        is_tenant,
         is_awaited,
         on_interrupt,
         needs_approval,
@@ -96,7 +103,8 @@ fn disturb(shared: &Shared) {
 
 /// Runs one process, which may be killed at any step, and then perhaps cuts the power.
 fn run_a_process(shared: &Shared, journal: &Journal, may_cut_power: bool) {
-    let steps_left = (shared.roll(2) == 0).then(|| shared.roll(160));
+    let slots = shared.world().slots as u32;
+    let steps_left = (shared.roll(2) == 0).then(|| shared.roll(160 + 60 * slots));
     let (kind, chosen) = (shared.roll(12), any_deployment(shared).unwrap());
     shared.world().steps_left = steps_left;
     shared.world().note(format!("process {kind} starts"));
@@ -116,6 +124,8 @@ fn run_a_process(shared: &Shared, journal: &Journal, may_cut_power: bool) {
         Err(_) => world.note("it is killed".into()),
         Ok(()) => {}
     }
+    world.most_killed = world.most_killed.max(world.running_tenants());
+    world.deployments.iter_mut().for_each(|facts| facts.is_running &= !facts.is_tenant);
     (world.steps_left, world.is_dead) = (None, false);
     if may_cut_power && world.random.u8(..3) == 0 {
         world.note("the power is cut".into());
@@ -166,7 +176,9 @@ fn run_schedule(shared: &Shared) {
     if has_reserve {
         journal.restock_reserve();
     }
-    add_deployment(shared);
+    let slots = [0, 0, 0, 0, 1, 2, 3, 8][shared.roll(8) as usize];
+    shared.world().slots = slots;
+    (0..=3 * slots).for_each(|_| add_deployment(shared));
     for _ in 0..2 + shared.roll(5) {
         (0..shared.roll(3)).for_each(|_| disturb(shared));
         run_a_process(shared, &journal, has_reserve);
@@ -178,12 +190,14 @@ fn run_schedule(shared: &Shared) {
 fn every_answer_is_true_and_nothing_is_removed_on_doubt() {
     let (runs, first) =
         (setting("HEATSHIELD_SIMULATION_RUNS", 1500), setting("HEATSHIELD_SIMULATION_SEED", 0));
-    let mut counts = [0; 6];
+    let (mut counts, mut overlaps, mut most_killed) = ([0; 6], 0, 0);
     for seed in first..first + runs {
         let shared = Shared::new(seed);
         if catch_unwind(AssertUnwindSafe(|| run_schedule(&shared))).is_err() {
             panic!("seed {seed} broke a rule:\n{}", shared.world().history.join("\n"));
         }
+        overlaps += u64::from(shared.world().most_killed > 1);
+        most_killed = most_killed.max(shared.world().most_killed);
         for facts in &shared.world().deployments {
             let seen = [
                 true,
@@ -200,7 +214,9 @@ fn every_answer_is_true_and_nothing_is_removed_on_doubt() {
     println!(
         "{runs} schedules from seed {first}: {all} deployments, {applied} applied, {cancelled} \
          cancelled, {unstored} with a result that the disk refused, {withdrawn} withdrawn, \
-         {approved} applied after approval"
+         {approved} applied after approval; {overlaps} killed a pass with several runs under way, \
+         and at most {most_killed}"
     );
+    assert!(runs < 1000 || overlaps > runs / 50 && most_killed == 8, "runs overlap too rarely");
     assert!(runs < 1000 || counts.iter().all(|count| *count > runs / 20), "some fault is too rare");
 }

@@ -1,16 +1,16 @@
 //! One process on the simulated server: a pass, the agent resending, `approve` or `cancel`. Only its
 //! hooks and its loop over the list are made up. All that decides or records is the real code.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use heatshield::delivery::{Attempt, Clock, Listing, Origin, Pending, Queue};
-use heatshield::deploy::advance::{Advance, Flow, Host};
-use heatshield::deploy::step::Occasion;
+use heatshield::deploy::advance::Host;
 use heatshield::deploy::{self, Cancelling, Execution, Report};
 use heatshield::journal::{Audit, Claim, HeldBy, Journal, Marker, State};
-use heatshield::model::{Deployment, DeploymentId, Entry, Outcome};
+use heatshield::model::{Deployment, DeploymentId, Outcome};
 use heatshield::policy::OnInterrupt;
 use heatshield::run::Cancellation;
 use heatshield::sandbox::{Scope, Trace};
@@ -18,13 +18,15 @@ use heatshield::sandbox::{Scope, Trace};
 use super::world::Shared;
 
 pub struct Process<'a> {
-    shared: &'a Shared,
-    journal: &'a Journal,
+    pub shared: &'a Shared,
+    pub journal: &'a Journal,
     listing: Arc<Listing>,
     queue: Queue,
     /// The deployments whose results only this process has had.
     unstored: Vec<DeploymentId>,
     was_told_to_stop: bool,
+    /// Whether, at its last look at Heat, the deployment in hand could be known to be withdrawn.
+    could_know_withdrawn: Cell<bool>,
 }
 
 impl<'a> Process<'a> {
@@ -37,27 +39,15 @@ impl<'a> Process<'a> {
             queue: Queue::default(),
             unstored: Vec::new(),
             was_told_to_stop: false,
+            could_know_withdrawn: Cell::new(false),
         }
     }
 
-    /// Asks Heat, and goes down whatever list the cache then has. Returns what it held.
-    pub fn pass(&mut self, occasion: Occasion) -> Option<DeploymentId> {
-        self.check_clean_up();
-        let list = self.shared.world().cached.clone().unwrap_or_default();
-        self.journal.restock_reserve();
-        let mut held = None;
-        for deployment in list.iter().map(Entry::open) {
-            let refresh = (occasion != Occasion::Turn).then(|| Err("the refresh failed".into()));
-            let (journal, deployment) = (self.journal, &deployment);
-            let flow = Advance { journal, host: self, deployment, occasion, refresh }.go();
-            self.send_for(Duration::ZERO);
-            held = (flow == Flow::Held).then(|| deployment.id.clone());
-            if flow != Flow::Finished && occasion == Occasion::Turn {
-                break;
-            }
-        }
-        self.send_for(Duration::from_secs(self.shared.roll(20).into()));
-        held
+    /// Another thread of the same process.
+    pub fn thread(&self) -> Self {
+        let mut thread = Self::new(self.shared, self.journal);
+        thread.listing = self.listing.clone();
+        thread
     }
 
     pub fn approve(&self, id: &DeploymentId) {
@@ -72,7 +62,7 @@ impl<'a> Process<'a> {
     }
 
     /// Rule 3: a list that may be cleaned up by is a fresh and whole one from Heat.
-    fn check_clean_up(&self) {
+    pub fn check_clean_up(&self) {
         if self.listing.fresh_lists().is_ok() {
             let world = self.shared.world();
             let age = world.last_whole_list.map(|time| world.elapsed - time);
@@ -119,7 +109,7 @@ impl<'a> Process<'a> {
         matches!(polled, Ok(None)).then_some(cancelling)
     }
 
-    fn send_for(&mut self, patience: Duration) {
+    pub fn send_for(&mut self, patience: Duration) {
         let shared = Arc::new(self.shared.clone());
         let (journal, listing) = (self.journal.clone(), Some(self.listing.clone()));
         let attempt = Attempt { journal, heat: shared.clone(), listing, clock: shared.clone() };
@@ -144,6 +134,10 @@ impl<'a> Process<'a> {
 
     /// What may happen elsewhere while a hook is compiled or runs.
     fn meanwhile(&self) {
+        (0..self.shared.roll(12)).for_each(|_| self.shared.rest());
+        if !self.shared.others_rest() {
+            return;
+        }
         self.sleep(Duration::from_millis([5, 5, 2000, 90_000][self.shared.roll(4) as usize]));
         if !self.shared.world().heat_is_reliable && self.shared.roll(3) == 0 {
             super::disturb(self.shared);
@@ -161,8 +155,11 @@ impl<'a> Process<'a> {
     fn begin_script(&self, id: &DeploymentId) {
         let mut world = self.shared.world();
         world.note(format!("{id} starts"));
-        let (is_withdrawn, disk_has_failed) =
-            (world.could_know_withdrawn(id), world.disk_has_failed);
+        // Another thread may hear of a withdrawal between this one's look and its start.
+        let is_withdrawn =
+            world.could_know_withdrawn(id) && (world.slots == 0 || self.could_know_withdrawn.get());
+        let disk_has_failed = world.disk_has_failed;
+        world.check_turn(id);
         let facts = world.facts(id);
         assert!(!is_withdrawn || !facts.is_awaited, "{id} started after it was withdrawn");
         assert!(facts.answers.is_empty(), "{id} started after Heat had its answer");
@@ -200,6 +197,7 @@ impl Host for Process<'_> {
     /// Rule 3: nothing but a withdrawal counts as one.
     fn is_withdrawn(&self, id: &DeploymentId) -> bool {
         let is_withdrawn = self.listing.is_withdrawn(id);
+        self.could_know_withdrawn.set(self.shared.world().could_know_withdrawn(id));
         let is_listed = self.shared.world().facts(id).is_listed;
         assert!(!(is_withdrawn && is_listed), "{id} was taken for withdrawn");
         is_withdrawn
@@ -223,9 +221,14 @@ impl Host for Process<'_> {
     ) -> Result<Execution> {
         let id = &deployment.id;
         start()?;
-        claim.note_trace(&Trace::default());
+        if !self.shared.world().facts(id).is_tenant {
+            claim.note_trace(&Trace::default());
+        }
         self.begin_script(id);
+        self.shared.world().maybe_kill_when_full();
         self.shared.step();
+        // A hook takes longer than the steps around it, which is what makes runs overlap.
+        (0..self.shared.roll(100)).for_each(|_| self.shared.rest());
         self.meanwhile();
         let is_disturbed = !self.shared.world().heat_is_reliable;
         let request = (is_disturbed && self.shared.roll(8) == 0).then(|| self.cancel(deployment));
@@ -261,11 +264,10 @@ impl Host for Process<'_> {
         if self.shared.roll(4) == 0 { bail!("the reboot command failed") } else { Ok(()) }
     }
 
-    /// Every simulated run has the same trace, so this ends whatever is left of any.
+    /// Every run of the operator's has the same trace, so this ends whatever is left of any.
     fn end_processes(&mut self, _: &Trace, _: Scope) {
         let mut world = self.shared.world();
-        let ids = Vec::from_iter(world.deployments.iter().map(|facts| facts.entry.id.clone()));
-        ids.iter().for_each(|id| world.facts(id).is_running = false);
+        world.deployments.iter_mut().for_each(|facts| facts.is_running &= facts.is_tenant);
     }
 
     fn log_tail(&self, _: &DeploymentId) -> String {

@@ -10,6 +10,7 @@ use heatshield::model::{Deployment, DeploymentId, Entry, Outcome};
 use heatshield::policy::OnInterrupt;
 
 use super::disk::Files;
+use super::threads::Threads;
 
 /// What a process unwinds with when it is killed.
 pub struct Killed;
@@ -17,6 +18,8 @@ pub struct Killed;
 /// One deployment, and what has really become of it.
 pub struct Facts {
     pub entry: Entry,
+    /// Whether it runs beside others. Its processes then end with its pass.
+    pub is_tenant: bool,
     pub is_awaited: bool,
     pub on_interrupt: OnInterrupt,
     pub needs_approval: bool,
@@ -44,6 +47,10 @@ pub struct World {
     pub files: Files,
     pub elapsed: Duration,
     pub deployments: Vec<Facts>,
+    /// Policy's `parallel`, which is 0 on a server that has no tenants.
+    pub slots: usize,
+    /// The most tenants' runs that a killed process had under way.
+    pub most_killed: usize,
     /// The list in the metadata cache, which is `None` if that is lost or holds no list.
     pub cached: Option<Vec<Entry>>,
     pub last_whole_list: Option<Duration>,
@@ -59,7 +66,11 @@ pub struct World {
 }
 
 #[derive(Clone)]
-pub struct Shared(Arc<Mutex<World>>, Instant);
+pub struct Shared {
+    world: Arc<Mutex<World>>,
+    pub threads: Arc<Threads>,
+    began: Instant,
+}
 
 impl World {
     pub fn facts(&mut self, id: &DeploymentId) -> &mut Facts {
@@ -81,6 +92,32 @@ impl World {
         let heat_answers = self.cached.is_some() && self.last_failed_poll.is_none_or(is_old);
         self.is_known_withdrawn(id)
             || heat_answers && self.facts(id).withdrawn_at.is_some_and(is_old)
+    }
+
+    /// A tenant's deployment is about to start: there must be a slot, and it must be next in its group.
+    pub fn check_turn(&mut self, id: &DeploymentId) {
+        let (is_tenant, kind) = (self.facts(id).is_tenant, self.facts(id).entry.kind.clone());
+        if !is_tenant {
+            return;
+        }
+        assert!(self.running_tenants() < self.slots, "{id} started with no slot free");
+        let mut of_group = self.deployments.iter().filter(|facts| facts.entry.kind == kind);
+        assert!(of_group.clone().all(|facts| !facts.is_running), "{id} runs beside its own tenant");
+        let is_first_start = of_group.find(|facts| facts.entry.id == *id).unwrap().starts == 0;
+        let is_overtaken = of_group.any(|later| later.starts > 0);
+        // An entry whose journal cannot be read is passed over, here as in any list.
+        assert!(!(is_first_start && is_overtaken) || self.disk_has_failed, "{id} was overtaken");
+    }
+
+    /// A kill at a random step would seldom find every slot taken.
+    pub fn maybe_kill_when_full(&mut self) {
+        if self.slots > 1 && self.running_tenants() == self.slots && self.chance(3) {
+            self.steps_left = Some(0);
+        }
+    }
+
+    pub fn running_tenants(&self) -> usize {
+        self.deployments.iter().filter(|facts| facts.is_tenant && facts.is_running).count()
     }
 
     fn chance(&mut self, one_in: u8) -> bool {
@@ -125,6 +162,8 @@ impl Shared {
             files: Files::default(),
             elapsed: Duration::ZERO,
             deployments: Vec::new(),
+            slots: 0,
+            most_killed: 0,
             cached: None,
             last_whole_list: None,
             last_failed_poll: None,
@@ -134,11 +173,11 @@ impl Shared {
             is_dead: false,
             history: Vec::new(),
         };
-        Self(Arc::new(world.into()), Instant::now())
+        Self { world: Arc::new(world.into()), threads: Arc::default(), began: Instant::now() }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.world.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn roll(&self, sides: u32) -> u32 {
@@ -164,7 +203,7 @@ impl Shared {
 
 impl Clock for Shared {
     fn now(&self) -> Instant {
-        self.1 + self.world().elapsed
+        self.began + self.world().elapsed
     }
 
     fn wall(&self) -> SystemTime {
