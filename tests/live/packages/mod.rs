@@ -16,13 +16,15 @@ use crate::support::*;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The files of a fresh `cargo xtask dist`, or those in the directory `HEATSHIELD_DIST`.
+/// The files in the directory `HEATSHIELD_DIST`. Otherwise the binary under test is packed, since
+/// the release build takes longer than all other tests together.
 static DIST: LazyLock<PathBuf> = LazyLock::new(|| {
     env::var_os("HEATSHIELD_DIST").map(PathBuf::from).unwrap_or_else(|| {
-        let changes = || Ran::of(in_checkout("git").args(["status", "--porcelain"])).ok();
-        let before = changes();
-        Ran::of(cargo().args(["xtask", "dist"])).ok();
-        assert_eq!(changes(), before, "dist changed the checkout; run `cargo xtask hooks`");
+        let node = Node::new();
+        let mut strip = node.program("strip");
+        Ran::of(strip.args(["-o", "heatshield", env!("CARGO_BIN_EXE_heatshield")])).ok();
+        let pack = ["xtask", "dist", &node.at("heatshield")];
+        Ran::of(cargo().args(pack).env("CARGO_TARGET_DIR", target_dir())).ok();
         target_dir().join("dist")
     })
 });
