@@ -26,6 +26,8 @@ pub mod journal;
 pub mod merge;
 pub mod signal;
 
+pub mod signing;
+
 pub mod catalog;
 
 pub mod run;

@@ -15,7 +15,7 @@ use crate::model::document::{DEPLOYMENTS, SETTINGS};
 use crate::model::{Deployment, DeploymentId, Kind, Outcome, Raw};
 use crate::paths::Paths;
 use crate::policy::Policy;
-use crate::signal;
+use crate::{signal, signing};
 
 /// With these a config could redirect the agent or replace Heat's list.
 const RESERVED_KEYS: [&str; 2] = [SETTINGS, DEPLOYMENTS];
@@ -47,6 +47,7 @@ pub struct Config {
 }
 
 pub struct Merger {
+    paths: Paths,
     journal: Journal,
     /// The error is why no config at all is merged.
     policy: Result<Policy, String>,
@@ -64,7 +65,7 @@ impl Merger {
             Err(refusal) => Err(format!("{refusal:#}")),
         });
         let decisions = Decisions { policy_error, ..Decisions::default() };
-        Self { journal: Journal::new(paths), policy, decisions }
+        Self { paths: paths.clone(), journal: Journal::new(paths), policy, decisions }
     }
 
     /// Decides, and notes the decision. A deployment of another kind has no config to merge, and
@@ -100,8 +101,9 @@ impl Merger {
             earlier.is_some_and(|result| result.failure_reason(deployment).is_none())
                 && self.journal.record(id).document["config"] == *config
         };
-        let admitted =
-            policy.check_stack(deployment).and_then(|()| signal::check_hosts(deployment, policy));
+        let admitted = (policy.check_stack(deployment))
+            .and_then(|()| signal::check_hosts(deployment, policy))
+            .and_then(|()| signing::check(deployment, policy, &self.paths));
         if admitted.is_err() && !has_succeeded() {
             admitted?;
         }

@@ -16,6 +16,7 @@ mod policy;
 mod recorded;
 mod sandbox;
 mod scripts;
+mod signing;
 mod simulation;
 mod stored;
 mod templates;

@@ -68,6 +68,22 @@ impl Stack {
         Self { path: format!("stacks/{name}/{}", reply["stack"].id()) }
     }
 
+    /// As people do it, with the `openstack` client, which reads the template's `get_file`.
+    pub fn create_with_client(node: &Node, template: &str) -> Self {
+        let name = format!("test-{}", uuid::Uuid::new_v4().simple());
+        let lines = r#"eval "$("$0" env)"; openstack stack create -f json -t "$1" "$2""#;
+        let mut command = node.program("sh");
+        command.args(["-ec", lines]).arg(repository("tests/lab/heat-lab")).args([template, &name]);
+        let created = Ran::of(command.env("HEAT_LAB_DIR", lab_dir())).json();
+        Self { path: format!("stacks/{name}/{}", created.id()) }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        let (status, reply) = heat(Method::GET, &format!("stacks?name={name}"), None);
+        assert_eq!(status, 200, "{reply}");
+        Some(Self { path: format!("stacks/{name}/{}", reply["stacks"].get(0)?.id()) })
+    }
+
     /// The stack that Heat makes for a resource such as a group.
     pub fn nested(&self, resource: &str) -> Self {
         let path = format!("{}/resources/{resource}", self.path);

@@ -18,6 +18,7 @@ mod offline;
 mod packages;
 mod parallel;
 mod plan;
+mod signing;
 mod templates;
 mod tls;
 mod tools;

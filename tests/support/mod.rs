@@ -7,6 +7,7 @@ mod deployments;
 mod heat;
 mod listener;
 mod node;
+mod signing;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ pub use heat::*;
 pub use listener::*;
 pub use node::*;
 pub use serde_json::{Value, json};
+pub use signing::*;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_heatshield");
 

@@ -4,12 +4,13 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Catalog;
-use crate::model::{Digest, Manifest};
+use crate::model::{Digest, Group, Manifest};
 use crate::policy::{self, Accept, Grant, Provider, SandboxSpec, TableName};
 use crate::sandbox::observe_machine;
 
 /// What is shown as the hook of a pattern whose groups do not share one.
 pub const EACH_ITS_OWN: &str = "each group's own";
+const MERGED: &str = "none: its configs are merged";
 
 /// One item of `hook list --json` and `policy explain --json`.
 #[derive(Serialize)]
@@ -61,6 +62,10 @@ impl Catalog<'_> {
     }
 
     fn fill_in(&mut self, name: &TableName, info: &mut HookInfo) -> Result<()> {
+        if Group::merged().contains(name.example()) {
+            info.source = Some(MERGED.into());
+            return self.policy.table_for(name).map(drop);
+        }
         let (provider, table) = self.resolve_name(name)?;
         let (group, table) = (name.example(), table.as_ref());
         info.source = Some(provider.as_ref().map_or(EACH_ITS_OWN.into(), Provider::to_string));

@@ -1,9 +1,9 @@
-//! Minisign signatures of components.
+//! Minisign keys and signatures, and the check of a component's.
 
 use std::io::Cursor;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use minisign::{PublicKey, SignatureBox};
 
 use crate::{files, text};
@@ -12,12 +12,12 @@ use crate::{files, text};
 pub const LIMIT: u64 = 16 << 10;
 
 pub fn read_keys(files: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PublicKey>> {
-    let read = |file: PathBuf| {
-        let text = files::read_text(&file)?;
-        PublicKey::from_base64(key_line(&text))
-            .with_context(|| format!("{} is not a minisign public key", file.display()))
-    };
-    files.into_iter().map(read).collect()
+    files.into_iter().map(|file| parse_key(&files::read_text(&file)?, &file)).collect()
+}
+
+pub fn parse_key(text: &str, file: &Path) -> Result<PublicKey> {
+    PublicKey::from_base64(key_line(text))
+        .with_context(|| format!("{} is not a minisign public key", file.display()))
 }
 
 /// The last line of a key file. The comment above it is optional.
@@ -34,11 +34,17 @@ pub fn verify(bytes: &[u8], signature: &str, keys: &[PublicKey]) -> Result<Strin
             "the component is signed by the key {signer}, which is not among the trusted `keys`"
         )
     })?;
-    let (quiet, echo, allow_legacy) = (true, false, true);
-    minisign::verify(key, &signature, Cursor::new(bytes), quiet, echo, allow_legacy).map_err(|_| {
-        anyhow!("the signature by {signer} does not match: the component changed after it was signed")
-    })?;
+    ensure!(
+        matches(bytes, &signature, key),
+        "the signature by {signer} does not match: the component changed after it was signed"
+    );
     Ok(signer)
+}
+
+/// Whether this key signed these bytes, and the signature's trusted comment.
+pub fn matches(bytes: &[u8], signature: &SignatureBox, key: &PublicKey) -> bool {
+    let (quiet, echo, allow_legacy) = (true, false, true);
+    minisign::verify(key, signature, Cursor::new(bytes), quiet, echo, allow_legacy).is_ok()
 }
 
 /// The id of the key that a signature claims, unverified.
@@ -46,7 +52,7 @@ pub fn claimed_signer(signature: &str) -> Result<String> {
     Ok(key_id(parse(signature)?.keynum()))
 }
 
-fn parse(text: &str) -> Result<SignatureBox> {
+pub fn parse(text: &str) -> Result<SignatureBox> {
     let text = text::decode(text.as_bytes()).text;
     let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     SignatureBox::from_string(&lines.join("\n"))
@@ -54,6 +60,6 @@ fn parse(text: &str) -> Result<SignatureBox> {
 }
 
 /// As minisign prints it.
-fn key_id(keynum: &[u8]) -> String {
+pub fn key_id(keynum: &[u8]) -> String {
     hex::encode_upper(keynum.iter().rev().copied().collect::<Vec<u8>>())
 }

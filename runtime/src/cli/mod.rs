@@ -20,6 +20,8 @@ mod plan;
 mod policy;
 mod recover;
 mod retry;
+mod secret_key;
+mod sign;
 mod status;
 mod table;
 mod undo;
@@ -73,6 +75,7 @@ enum Command {
     Hook(hook::Command),
     #[command(subcommand)]
     Policy(policy::Command),
+    Sign(sign::Args),
     Links(links::Args),
 }
 
@@ -103,6 +106,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Policy(command) => policy::run(&paths, command),
         Command::Doctor(args) => doctor::run(&paths, args),
         Command::Hook(command) => hook::run(&paths, command),
+        Command::Sign(args) => sign::run(args).map(|()| ExitCode::SUCCESS),
         Command::Links(args) => links::run(&paths, args),
     }
 }

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::{doctor, table};
 use crate::capability::listed;
@@ -10,6 +11,7 @@ use crate::deploy::Setup;
 use crate::paths::Paths;
 use crate::policy::{Accept, Policy, TableName};
 use crate::say;
+use crate::signing::Key;
 
 /// See what policy allows
 #[derive(clap::Subcommand)]
@@ -45,6 +47,15 @@ pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
     }
 }
 
+/// One item of `policy explain --json`.
+#[derive(Serialize)]
+struct Explained {
+    #[serde(flatten)]
+    info: HookInfo,
+    /// `None` if its deployments need no signature.
+    signed_by: Option<Vec<Key>>,
+}
+
 fn explain(paths: &Paths, mut groups: Vec<TableName>, json: bool) -> Result<ExitCode> {
     let setup = Setup::load(paths)?;
     let mut catalog = Catalog::new(paths, &setup.policy, &setup.client);
@@ -52,16 +63,19 @@ fn explain(paths: &Paths, mut groups: Vec<TableName>, json: bool) -> Result<Exit
     if everything {
         groups.extend(catalog.names()?);
     }
-    let infos: Vec<HookInfo> = groups.iter().map(|name| catalog.info(name)).collect();
+    let infos = Vec::from_iter(groups.iter().map(|name| Explained {
+        info: catalog.info(name),
+        signed_by: Key::all_of(name, &setup.policy, paths),
+    }));
     if json {
         return table::print_json(&infos).map(|()| ExitCode::SUCCESS);
     }
     show_general(paths, &setup.policy)?;
-    let is_idle = |info: &&HookInfo| everything && !info.enabled && info.error.is_none();
+    let is_idle = |it: &&Explained| everything && !it.info.enabled && it.info.error.is_none();
     for (name, info) in groups.iter().zip(&infos).filter(|(_, info)| !is_idle(info)) {
         show_group(name, info);
     }
-    let idle: Vec<&str> = infos.iter().filter(is_idle).map(|info| info.group.as_str()).collect();
+    let idle: Vec<&str> = infos.iter().filter(is_idle).map(|it| it.info.group.as_str()).collect();
     if !idle.is_empty() {
         say!("\nWith no grant, and so only their config dir: {}", idle.join(", "));
     }
@@ -103,7 +117,7 @@ fn show_general(paths: &Paths, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-fn show_group(name: &TableName, info: &HookInfo) {
+fn show_group(name: &TableName, Explained { info, signed_by }: &Explained) {
     say!("\n{name}");
     if name.pattern().is_some() {
         table::field("serves", &format!("each group that matches, such as {}", name.example()));
@@ -121,6 +135,10 @@ fn show_group(name: &TableName, info: &HookInfo) {
     );
     if let Some(error) = &info.error {
         table::field("unusable", error);
+    }
+    if let Some(keys) = signed_by {
+        let keys = Vec::from_iter(keys.iter().map(Key::to_string)).join("\n");
+        table::field("signed by", if keys.is_empty() { "nobody yet: no key file" } else { &keys });
     }
     info.spec.iter().for_each(table::print_spec);
     table::field(

@@ -113,6 +113,7 @@ fn show_audit(paths: &Paths, audit: &Audit) {
         ("hook", audit.source.clone()),
         ("sha256", audit.digest.map(String::from)),
         ("signer", audit.signer.clone()),
+        ("signed by", audit.signed_by.clone()),
         ("grant", audit.grant.as_ref().map(|grant| grant.to_toml(paths))),
         ("programs", lines(&activity.programs)),
         ("hosts", lines(&activity.hosts)),

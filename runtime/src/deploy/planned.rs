@@ -39,7 +39,8 @@ impl Runner<'_> {
         let machine = observe_machine_for_run(paths);
         let spec = planned_spec(group, &hook.rules, &hook.provider, manifest, &machine, planning)
             .with_context(|| format!("the group {group} cannot run"))?;
-        let prepared = Prepared { artifact: self.compile(&hook, observer)?, hook, spec };
+        let prepared =
+            Prepared { artifact: self.compile(&hook, observer)?, hook, spec, signed_by: None };
 
         let spec = prepared.spec.clone();
         let sandbox = Sandbox::create_after(Some(earlier), spec, paths, &mut self.workers)?;

@@ -17,6 +17,7 @@ use crate::model::{Deployment, DeploymentId, Exec, Group, Kind, Outcome};
 use crate::policy::{Changes, Grant, Provider, SandboxSpec};
 use crate::run::{self, Activity, Canceller, Ending, Monitor, Report, Stream, Tail, Work};
 use crate::sandbox::{Sandbox, Workers, observe_machine_for_run};
+use crate::signing::{self, Signer};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
 use crate::{files, log, signal};
@@ -38,6 +39,8 @@ pub struct Prepared {
     pub hook: Rc<Hook>,
     pub spec: SandboxSpec,
     pub(super) artifact: PathBuf,
+    /// Who signed the deployment, if policy asked.
+    pub(super) signed_by: Option<Signer>,
 }
 
 /// Follows one run from just before its hook begins.
@@ -93,12 +96,13 @@ impl<'a> Runner<'a> {
         self.workers.warm_up();
     }
 
-    /// Whether policy takes this deployment at all, whatever its group.
-    pub fn admit(&self, deployment: &Deployment) -> Result<()> {
+    /// Whether policy takes this deployment at all, whatever its hook, and who signed it.
+    pub fn admit(&self, deployment: &Deployment) -> Result<Option<Signer>> {
         self.setup.check_policy()?;
         self.setup.policy.check_stack(deployment)?;
         self.setup.policy.check_spelling(deployment)?;
-        signal::check_hosts(deployment, &self.setup.policy)
+        signal::check_hosts(deployment, &self.setup.policy)?;
+        signing::check(deployment, &self.setup.policy, &self.setup.paths)
     }
 
     /// Finds the deployment's hook and prepares it. An error is the reason why it cannot run.
@@ -107,13 +111,18 @@ impl<'a> Runner<'a> {
         deployment: &Deployment,
         observer: &mut dyn Observer,
     ) -> Result<Prepared> {
-        let hook = self.hook_for(deployment)?;
-        self.prepare(hook, observer)
+        let signed_by = self.admit(deployment)?;
+        let hook = self.find_hook(deployment)?;
+        Ok(Prepared { signed_by, ..self.prepare(hook, observer)? })
     }
 
     /// The hook of a deployment that policy admits.
     pub fn hook_for(&mut self, deployment: &Deployment) -> Result<Rc<Hook>> {
         self.admit(deployment)?;
+        self.find_hook(deployment)
+    }
+
+    fn find_hook(&mut self, deployment: &Deployment) -> Result<Rc<Hook>> {
         let group = match &deployment.kind {
             Kind::Hook(group) => group,
             Kind::Malformed(why) => bail!("{why}"),
@@ -126,7 +135,7 @@ impl<'a> Runner<'a> {
     pub fn prepare(&self, hook: Rc<Hook>, observer: &mut dyn Observer) -> Result<Prepared> {
         let spec = hook.spec(&observe_machine_for_run(&self.setup.paths));
         let spec = spec.with_context(|| format!("the group {} cannot run", hook.grant.group))?;
-        Ok(Prepared { artifact: self.compile(&hook, observer)?, hook, spec })
+        Ok(Prepared { artifact: self.compile(&hook, observer)?, hook, spec, signed_by: None })
     }
 
     pub fn compile(&self, hook: &Hook, observer: &mut dyn Observer) -> Result<PathBuf> {
@@ -153,7 +162,7 @@ impl<'a> Runner<'a> {
     /// Turns the report of a run into its result, and applies its last changes or rolls them back.
     pub(super) fn conclude(
         &self,
-        Prepared { hook, spec, .. }: &Prepared,
+        Prepared { hook, spec, signed_by, .. }: &Prepared,
         deployment: &Deployment,
         Report { ending, streams, activity, service_failure, view, .. }: Report,
         transaction: Option<Transaction>,
@@ -182,6 +191,7 @@ impl<'a> Runner<'a> {
             source: Some(hook.provider.to_string()),
             digest: Some(hook.component.digest),
             signer: hook.signer.clone(),
+            signed_by: signed_by.as_ref().map(Signer::to_string),
             error: Some(message.clone()).filter(|message| !message.is_empty()),
             ..Audit::of_run(spec, activity)
         };
@@ -244,7 +254,7 @@ impl<'a> Runner<'a> {
 
     fn call(
         &mut self,
-        Prepared { hook, spec, artifact }: &Prepared,
+        Prepared { hook, spec, artifact, .. }: &Prepared,
         work: Work<'_>,
         supervisor: &mut dyn Supervisor,
         mut transaction: Option<&mut Transaction>,

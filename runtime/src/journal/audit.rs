@@ -21,6 +21,8 @@ pub struct Audit {
     pub source: Option<String>,
     pub digest: Option<Digest>,
     pub signer: Option<String>,
+    /// The key that signed the deployment, and its file. `signer` signed the hook.
+    pub signed_by: Option<String>,
     pub grant: Option<Grant>,
     /// The sandbox that the run was given. Its grant is also above, where readers expect it.
     pub spec: Option<SandboxSpec>,

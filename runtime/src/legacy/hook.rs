@@ -13,7 +13,7 @@ use crate::model::{Deployment, DeploymentId, Kind, json};
 use crate::paths::Paths;
 use crate::run::{Stream, stop};
 use crate::text::Gutter;
-use crate::{log, say};
+use crate::{log, say, signing};
 
 pub fn main(paths: &Paths, group: &str) -> Result<ExitCode> {
     log::start(Level::INFO);
@@ -45,6 +45,9 @@ fn run(paths: &Paths, group: &str, deployment: &Deployment) -> Result<Execution>
         anyhow::bail!("{why}");
     }
     let (setup, hook) = (Setup::unattended(paths), Hook::builtin_as_asked(group, paths)?);
+    // The caller needs no grant, but it passes on whatever Heat sent. Bad policy may hide a key.
+    setup.check_policy()?;
+    signing::check(deployment, &setup.policy, paths)?;
     let mut gutter = Gutter::new(["", ""]);
     let mut show = |stream: Stream, bytes: &[u8]| {
         let _ = io::stderr().write_all(gutter.push(stream as usize, bytes).as_bytes());

@@ -43,6 +43,11 @@ pub enum Kind {
 }
 
 impl Deployment {
+    /// The group of a software component. A signed one's whole config is kept under this key too.
+    pub const COMPONENT: &str = "component";
+    /// The option that holds a deployment's signature.
+    pub const SIGNATURE: &str = "signature";
+
     pub fn new(mut document: Value) -> Self {
         let id: Result<DeploymentId> = match &document["id"] {
             Value::Null => Err(anyhow::anyhow!("the deployment has no `id`; give it any new one")),
@@ -91,6 +96,19 @@ impl Deployment {
         self.document["group"].as_str().unwrap_or(UNGROUPED)
     }
 
+    /// The group and config as Heat sent them, which for a signed software component is all of it.
+    pub fn as_sent(&self) -> Result<(&str, &Value)> {
+        let (document, config) = (&self.document, &self.document["config"]);
+        let Some(whole) = document.get(Self::COMPONENT) else { return Ok((self.group(), config)) };
+        // The key may be the sender's own, put there beside another config.
+        let chosen = config_for(whole, input(document, "deploy_action").unwrap_or("CREATE"))?;
+        ensure!(
+            chosen.is_some_and(|it| it["tool"] == document["group"] && it["config"] == *config),
+            "its config is not that of its software component; remove the key `component`"
+        );
+        Ok((Self::COMPONENT, whole))
+    }
+
     pub fn action(&self) -> &str {
         self.input("deploy_action").unwrap_or("CREATE")
     }
@@ -104,6 +122,11 @@ impl Deployment {
     pub fn inputs(&self) -> Map<String, Value> {
         let pair = |input: &Value| (json::text(&input["name"]), input["value"].clone());
         items(&self.document["inputs"]).iter().map(pair).collect()
+    }
+
+    /// A name that is given twice comes twice.
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        items(&self.document["inputs"]).iter().filter_map(|input| input["name"].as_str())
     }
 
     /// Each declared output's name, and whether it is an error output.
@@ -174,16 +197,22 @@ fn coerce(input: &mut Value) -> Result<()> {
     Ok(())
 }
 
+fn config_for<'a>(component: &'a Value, action: &str) -> Result<Option<&'a Value>> {
+    let configs = component["configs"].as_array();
+    let configs = configs.context("a component's `config` must hold the list `configs`")?;
+    Ok(configs.iter().find(|config| items(&config["actions"]).iter().any(|each| each == action)))
+}
+
 /// Puts the config and tool for this action in place of the component's own, if it has any.
 fn unwrap_component(document: &mut Value) -> Result<bool> {
     let action = input(document, "deploy_action").unwrap_or("CREATE");
-    let configs = document["config"]["configs"].as_array();
-    let configs = configs.context("a component's `config` must hold the list `configs`")?;
-    let applies = |config: &&Value| items(&config["actions"]).iter().any(|each| each == action);
-    let Some(chosen) = configs.iter().find(applies).cloned() else {
+    let Some(chosen) = config_for(&document["config"], action)?.cloned() else {
         return Ok(false);
     };
     ensure!(chosen["tool"].is_string(), "the component's config for {action} has no `tool`");
+    if !document["options"][Deployment::SIGNATURE].is_null() {
+        document[Deployment::COMPONENT] = document["config"].take();
+    }
     document["group"] = chosen["tool"].clone();
     document["config"] = chosen["config"].clone();
     Ok(true)

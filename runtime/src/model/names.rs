@@ -78,6 +78,11 @@ impl Group {
         self.0 == "wasm"
     }
 
+    /// The names of the tables for the configs that are merged, which have no hook.
+    pub fn merged() -> [Self; 2] {
+        ["os-apply-config", "HeatUngrouped"].map(|name| Self(name.into()))
+    }
+
     /// One of the group's variables, such as `HEAT_DOCKER_COMPOSE_WORKING`.
     pub fn variable(&self, suffix: &str) -> String {
         format!("HEAT_{}_{suffix}", self.0.to_uppercase().replace('-', "_"))

@@ -4,6 +4,7 @@
 //! them, since it may hide a restriction.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -50,7 +51,12 @@ impl Policy {
             let opened = trust::open(&file, Writers::Operator(&owners))?;
             merged.add(&files::text_of(opened, &file)?, &file)?;
         }
-        merged.finish(paths.policy())
+        Ok(Self { owners, ..merged.finish(paths.policy())? })
+    }
+
+    /// Opens a file or directory that policy relies on, if only those who can change policy can write it.
+    pub fn open_trusted(&self, path: &Path) -> Result<File> {
+        trust::open(path, Writers::Operator(&self.owners))
     }
 
     pub fn files(paths: &Paths) -> Result<Vec<PathBuf>> {
@@ -120,7 +126,7 @@ impl Merged {
             // A table such as [hook."Acme::Tool"] is a mistake, but we know which group it is for.
             let meant = TableName::meant_by(name.get_ref());
             let meant = meant.map_err(|error| at(start, &error.to_string()))?;
-            if let Some(message) = futile_approval(meant.example(), &table) {
+            if let Some(message) = futile_restriction(meant.example(), &table) {
                 return Err(at(start, &message));
             }
             let checked =
@@ -174,22 +180,23 @@ fn check_expanded(name: &TableName, key: &str, table: &Table) -> Result<()> {
     Ok(())
 }
 
-/// No hook runs under these names, so a bad table would stop nothing that `approval` was meant to.
-fn futile_approval(group: &Group, table: &Spanned<DeValue<'_>>) -> Option<String> {
-    let approval = table.get_ref().as_table()?.get("approval")?.get_ref();
-    let cause = match group.as_str() {
-        _ if approval.as_bool() == Some(false) => return None,
-        "os-apply-config" | "HeatUngrouped" => {
-            "its configs have no hook, and are merged before any deployment has its turn. Remove \
-             the key; `merge_config = false` refuses them all"
-        }
-        "component" => {
-            "a software component runs under the table of its `tool`. Put the key there, as in \
-             [hook.script]"
+/// No hook runs under these names, so a bad table would stop nothing that the key was meant to.
+fn futile_restriction(group: &Group, table: &Spanned<DeValue<'_>>) -> Option<String> {
+    let table = table.get_ref().as_table()?;
+    let is_set = |key| table.get(key).is_some_and(|it| it.get_ref().as_bool() != Some(false));
+    let has_no_hook = "its configs have no hook, and are merged before any deployment has its \
+        turn. Remove the key; `merge_config = false` refuses them all";
+    let is_its_tools = "a software component runs under the table of its `tool`. Put the key \
+        there, as in [hook.script]";
+    let (what, cause) = match group.as_str() {
+        "component" if is_set("approval") => ("`approval` cannot hold", is_its_tools),
+        "component" if is_set("signed_by") => ("`signed_by` cannot guard", is_its_tools),
+        _ if Group::merged().contains(group) && is_set("approval") => {
+            ("`approval` cannot hold", has_no_hook)
         }
         _ => return None,
     };
-    Some(format!("`approval` cannot hold the group {group}: {cause}"))
+    Some(format!("{what} the group {group}: {cause}"))
 }
 
 /// TOML puts a key that is written below a table's header into that table. If it was meant to

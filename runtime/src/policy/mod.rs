@@ -7,6 +7,7 @@ mod machine;
 mod merging;
 mod pattern;
 mod rules;
+mod signing;
 mod source;
 mod spec;
 
@@ -52,6 +53,9 @@ pub struct Policy {
     /// The main file, for messages.
     #[serde(skip)]
     pub file: PathBuf,
+    /// The users who may own its files, beside root and the agent's.
+    #[serde(skip)]
+    owners: Vec<u32>,
 }
 
 impl Policy {

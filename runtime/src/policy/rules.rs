@@ -26,6 +26,7 @@ pub struct Rules {
     pub keys: Vec<PolicyPath>,
     pub accept: Option<Accept>,
     pub sources: Vec<Source>,
+    pub signed_by: Option<Vec<PolicyPath>>,
 
     pub read: Vec<PolicyPath>,
     pub write: Vec<PolicyPath>,
@@ -190,6 +191,10 @@ impl Rules {
         ensure!(
             self.user.is_none() || self.exec != Exec::Host,
             "exec = \"host\" runs as the agent's user; remove `user`, or use \"confined\""
+        );
+        ensure!(
+            self.signed_by.as_ref().is_none_or(|files| !files.is_empty()),
+            "`signed_by` needs a minisign public key file; to take unsigned deployments, remove it"
         );
         self.check_copy()
     }

@@ -8,6 +8,7 @@ mod config;
 mod deployment;
 mod environment;
 mod evaluate;
+pub mod fragment;
 mod functions;
 mod left_out;
 mod limits;

@@ -113,3 +113,17 @@ fn a_clean_up_leaves_what_the_same_hook_made_for_another_group() {
     let calls = host.calls().join("\n");
     assert!(calls.contains("config_id=old") && !calls.contains("config_id=teams"), "{calls}");
 }
+
+#[test]
+fn a_clean_up_neither_writes_nor_kills_an_unsigned_project() {
+    let host = Host::granting("docker-compose");
+    host.policy(&format!("[hook.docker-compose]\nexec = 'host'\n{SIGNED_BY_LAB}"));
+    host.new_key("lab");
+    host.fake("docker-compose", "");
+    host.write(&format!("{DIR}/shop/docker-compose.yml"), "a: {}");
+    let signed = host.signed("lab", project("blog", "b: {}"), &[]);
+    clean_up(&host, "docker-compose", json!([project("shop", "unwanted: {}"), signed]));
+    assert_eq!(host.read(&format!("{DIR}/shop/docker-compose.yml")), "a: {}");
+    assert_eq!(host.read(&format!("{DIR}/blog/docker-compose.yml")), "b: {}");
+    assert_eq!(host.calls(), [""; 0]);
+}

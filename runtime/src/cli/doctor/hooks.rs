@@ -3,16 +3,18 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::Finding;
+use super::signing::{signers, ways_round};
 use crate::catalog::{Catalog, EACH_ITS_OWN, Hook, signature};
 use crate::files;
 use crate::http::Client;
-use crate::model::{Exec, Manifest};
+use crate::model::{Exec, Group, Manifest};
 use crate::paths::{self, Paths};
 use crate::policy::{self, Policy, Provider, SpecRefusal, TableName};
 use crate::sandbox::{observe_machine, try_copy};
+use crate::signing::Key;
 
 /// What systemd gives the agent.
 const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -59,9 +61,11 @@ pub fn check(paths: &Paths, policy: &Policy, reach: Reach) -> Vec<Finding> {
             vec![Finding::problem(format!("{error:#}"), fix)]
         });
         found.extend(overlaps(name, &names));
+        found.extend(Key::all_of(name, policy, paths).into_iter().flat_map(signers));
         let named = |one: Finding| Finding { message: format!("{name}: {}", one.message), ..one };
         findings.extend(found.into_iter().map(named));
     }
+    findings.extend(ways_round(&mut catalog, &names, paths, policy));
     if findings.is_empty() {
         findings.push(Finding::warning(
             "no group is enabled, so scripts and tools are refused",
@@ -82,13 +86,16 @@ fn overlaps(name: &TableName, names: &[TableName]) -> Vec<Finding> {
     later.filter(|other| pattern.overlaps(other)).map(warning).collect()
 }
 
-/// Finds nothing for a built-in group that has no table of its own.
+/// Finds nothing for a built-in group that has no table of its own, or for one that has no hook.
 fn examine(
     catalog: &mut Catalog<'_>,
     paths: &Paths,
     name: &TableName,
     reach: Reach,
 ) -> Result<Vec<Finding>> {
+    if Group::merged().contains(name.example()) {
+        return catalog.info(name).error.map_or(Ok(Vec::new()), |error| Err(anyhow!(error)));
+    }
     let (provider, table) = catalog.resolve_name(name)?;
     let (group, table, is_pattern) = (name.example(), table.as_ref(), name.pattern().is_some());
     let has_own_table = table.is_some_and(|rules| rules.pattern.is_some() == is_pattern);

@@ -4,6 +4,7 @@ mod heat;
 mod hooks;
 mod machine;
 mod permissions;
+mod signing;
 
 use std::process::ExitCode;
 

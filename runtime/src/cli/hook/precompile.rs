@@ -2,6 +2,7 @@ use anyhow::{Context, Result};
 
 use crate::catalog::{Hook, builtin};
 use crate::deploy::{Observer, Runner, Setup};
+use crate::model::Group;
 use crate::paths::Paths;
 use crate::policy::TableName;
 use crate::say;
@@ -36,7 +37,8 @@ pub fn run(paths: &Paths, Args { mut groups }: Args) -> Result<()> {
     if groups.is_empty() {
         // For native hooks that are installed later.
         compile(&runner, builtin::SHIM, &Hook::builtin_as_asked(builtin::SHIM, paths)?)?;
-        groups.extend(runner.catalog.names()?.into_iter().filter(|name| !name.example().is_wasm()));
+        let has_hook = |group: &Group| !group.is_wasm() && !Group::merged().contains(group);
+        groups.extend(runner.catalog.names()?.into_iter().filter(|name| has_hook(name.example())));
     }
     // One bad hook must not leave the others uncompiled.
     let mut first_failure = Ok(());

@@ -1,11 +1,9 @@
-use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use minisign::{SecretKey, SecretKeyBox};
 
 use crate::catalog::{Component, signature};
+use crate::cli::secret_key;
 use crate::{files, say};
 
 /// Sign a component with a minisign key, writing FILE.minisig
@@ -17,18 +15,14 @@ pub struct Args {
     /// The component
     file: PathBuf,
 
-    /// The secret key [default: minisign's own, ~/.minisign/minisign.key]
-    #[arg(short, long, value_name = "FILE")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    key: secret_key::Args,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let component = Component::new(files::read(&args.file, 1 << 30)?);
     let component = component.with_context(|| format!("{} is unusable", args.file.display()))?;
-    let key = args.key.or_else(|| Some(std::env::home_dir()?.join(".minisign/minisign.key")));
-    let key = key.context("name the secret key with --key")?;
-    let key = read_key(&key)
-        .with_context(|| format!("failed to open the secret key {}", key.display()))?;
+    let key = args.key.open()?;
 
     let comment = format!("sha256:{}", component.digest);
     let signed =
@@ -38,20 +32,4 @@ pub fn run(args: Args) -> Result<()> {
     say!("Wrote {}\n  sha256  {}", output.display(), component.digest);
     say!("  signer  {}", signature::claimed_signer(&signed)?);
     Ok(())
-}
-
-fn read_key(file: &Path) -> Result<SecretKey> {
-    let text = files::read_text(file)?;
-    let encoded = signature::key_line(&text);
-    let key = SecretKey::from_bytes(&BASE64_STANDARD.decode(encoded)?)?;
-    if !key.is_encrypted() {
-        return Ok(key);
-    }
-    // Given none, the library asks on the terminal.
-    let password = match io::stdin().is_terminal() {
-        true => None,
-        false => Some(io::stdin().lines().next().transpose()?.unwrap_or_default()),
-    };
-    let boxed = SecretKeyBox::from_string(&format!("untrusted comment:\n{encoded}\n"))?;
-    Ok(boxed.into_secret_key(password)?)
 }
