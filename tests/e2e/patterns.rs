@@ -148,3 +148,29 @@ fn parallel_and_max_tenants_have_bounds_and_are_for_the_whole_server() {
         assert_contains(parse(text).unwrap_err().to_string(), cause);
     }
 }
+
+#[test]
+fn no_choice_of_group_names_what_another_group_is_given() {
+    let mistake = |line: &str| {
+        let text = format!("[hook.'s-*']\nexec = 'isolated'\n{line}");
+        let policy = heatshield::policy::Policy::parse(&text, "p".as_ref()).unwrap();
+        String::from_iter(policy.mistakes())
+    };
+    for (line, cause) in [
+        ("write = ['/srv/{group}', '/srv/{group}-data']", "can be another's"),
+        ("write = ['/srv/{group}']\nread = ['/srv/{group}2/secret']", "can be another's"),
+        ("signed_by = ['/k/{group}.pub', '/k/{group}-old.pub']", "can be another's"),
+        ("services = ['{group}', '{group}-db']", "can be another's"),
+        ("services = ['{group}*.service']", "a group with a longer name"),
+        ("services = ['*-{group}']", "a group with a longer name"),
+    ] {
+        assert_contains(mistake(line), cause);
+    }
+    for line in [
+        "write = ['/srv/{group}-data', '/srv/{group}-logs', '/srv/old-{group}', '/opt/{group}']",
+        "write = ['/srv/{group}', '/srv/{group}/data', '/srv/{group}-a.log']",
+        "services = ['{group}@*.service', 'web-*@{group}.service']",
+    ] {
+        assert_eq!(mistake(line), "");
+    }
+}

@@ -158,7 +158,9 @@ impl Merged {
     fn finish(self, file: PathBuf) -> Result<Policy> {
         let mut policy = Policy::deserialize(Value::Table(self.server))?;
         for (name, table) in self.tables {
-            let rules = Rules::new(&name, table, name.example()).with_context(|| {
+            let rules = pattern::check_groups_stay_apart(&name, &table)
+                .and_then(|()| Rules::new(&name, table, name.example()));
+            let rules = rules.with_context(|| {
                 format!("bad {} in {} or policy.d", name.header(), file.display())
             });
             policy.tables.insert(name, rules.map_err(|error| format!("{error:#}")));

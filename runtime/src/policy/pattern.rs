@@ -1,6 +1,7 @@
 //! Tables that serve many groups: `[hook."student-*"]`, and `{group}` in a table's values.
 
 use std::fmt::{self, Display};
+use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
@@ -143,6 +144,58 @@ pub(super) fn check_placeholders(table: &Table) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A template chooses its group, so no choice may name what the table gives to another group.
+pub(super) fn check_groups_stay_apart(name: &TableName, table: &Table) -> Result<()> {
+    let Some(pattern) = name.pattern() else { return Ok(()) };
+    for keys in [&["read", "write"][..], &["services"], &["keys", "signed_by"]] {
+        let mut values = Vec::from_iter(keys.iter().filter_map(|key| table.get(*key).cloned()));
+        let all = values.iter_mut().flat_map(texts).filter_map(|text| Placed::find(text));
+        let all = Vec::from_iter(all);
+        for one in &all {
+            ensure!(
+                keys != ["services"] || !one.word.contains(['*', '?']),
+                "{:?} also matches the units of a group with a longer name; put `@` or `.` between \
+                 {PLACEHOLDER} and the wildcard",
+                one.text
+            );
+            for other in all.iter().filter(|other| other.word != one.word) {
+                let [ours, theirs] = [one, other].map(|it| Pattern {
+                    text: it.word.replace(PLACEHOLDER, &pattern.text),
+                    ..pattern.clone()
+                });
+                ensure!(
+                    !(Path::new(&one.around).starts_with(&other.around) && ours.overlaps(&theirs)),
+                    "one group's {:?} can be another's {:?}; put `/` or `.` beside {PLACEHOLDER}",
+                    one.text,
+                    other.text
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A value that has the placeholder.
+struct Placed {
+    text: String,
+    /// The first placeholder, with all beside it that could be part of a group's name.
+    word: String,
+    /// The value with only the placeholder in that word's place.
+    around: String,
+}
+
+impl Placed {
+    fn find(text: &str) -> Option<Self> {
+        let is_in_word =
+            |character: char| character.is_alphanumeric() || "-_*?".contains(character);
+        let (before, after) = text.split_once(PLACEHOLDER)?;
+        let (start, end) =
+            (before.trim_end_matches(is_in_word), after.trim_start_matches(is_in_word));
+        let word = text[start.len()..text.len() - end.len()].into();
+        Some(Self { text: text.into(), word, around: format!("{start}{PLACEHOLDER}{end}") })
+    }
 }
 
 pub(super) fn has_placeholder(value: &Value) -> bool {
