@@ -66,6 +66,9 @@ pub struct ChangedPath {
     /// Whether systemd makes it, so that it takes no `write` grant.
     #[serde(skip)]
     pub is_by_systemd: bool,
+    /// Whether it is a directory that others may not enter or list.
+    #[serde(skip)]
+    pub is_closed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -133,6 +136,8 @@ impl Preview {
             is_scratch: is_scratch(change, &self.grant.files.write),
             is_scratch_unless_granted: is_scratch(change, &[]),
             is_by_systemd: self.by_systemd.covers(change),
+            is_closed: is_dir(change)
+                && change.new.as_ref().is_some_and(|new| new.node.mode & 5 != 5),
         };
         changes.map(describe).collect()
     }

@@ -1,5 +1,7 @@
 //! What one deployment would do.
 
+use std::path::Path;
+
 use serde::Serialize;
 
 use super::needs::Needs;
@@ -56,6 +58,14 @@ impl Prediction {
             Status::Failed => format!("fails: {reason}"),
             Status::Skipped => format!("does not finish: {reason}"),
         }
+    }
+
+    /// The closed directories of systemd's in which it makes changes. In a real run systemd makes
+    /// them on the machine, where the run's copy may not be let in.
+    pub(super) fn closed_directories_in_use(&self) -> impl Iterator<Item = &Path> {
+        let closed = self.changes.iter().filter(|change| change.is_by_systemd && change.is_closed);
+        let is_used = |dir: &&Path| self.applied().any(|change| change.path.starts_with(dir));
+        closed.map(|change| change.path.as_path()).filter(is_used)
     }
 
     /// All that its commit and its checkpoints would apply.

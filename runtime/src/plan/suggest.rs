@@ -177,6 +177,9 @@ fn describe(
         }
         doubts.extend(prediction.unseen.iter().map(|what| format!("unseen in {name}: {what}")));
         doubts.extend(prediction.unreached.iter().map(|to| format!("{name} did not reach {to}")));
+        doubts.extend(prediction.closed_directories_in_use().map(|dir| {
+            format!("{name} writes in {}, which systemd makes and closes to it", Shown(dir))
+        }));
     }
     let mut text = if doubts.is_empty() {
         comment("Checked: planned again under these tables, the deployments do the same.", &[])

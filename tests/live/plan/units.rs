@@ -105,12 +105,34 @@ fn nothing_is_made_for_a_unit_that_would_not_start_or_a_path_that_systemd_ignore
         "StateDirectory=hs\n[Unit]\nConditionPathExists=/srv/absent",
         "StateDirectory=../hs /srv/hs private/hs .\nCacheDirectory=%z\nStandardOutput=file:relative",
         "StandardOutput=truncate:/srv/kept\nStandardError=file:/srv/absent/log",
+        "StateDirectory=hs\nUser=%u",
+        "[Install]\nStateDirectory=hs",
         &large,
     ];
     let mut steps = Vec::from(settings.map(|settings| step(&started(settings))));
     steps.push(step("mkfifo /etc/systemd/system/hs-fifo.service; systemctl start hs-fifo"));
     for planned in plan(&Node::new(), "echo x > /srv/kept", steps.into()) {
         assert_eq!(added(&planned), [""; 0]);
+    }
+}
+
+#[test]
+fn drop_ins_for_a_prefix_and_for_all_services_count() {
+    let lines = "cd /etc/systemd/system; mkdir -p hs-.service.d service.d
+        printf '[Service]\\n' > hs-a.service
+        printf '[Service]\\nStateDirectory=hs' > hs-.service.d/a.conf
+        printf '[Service]\\nCacheDirectory=hs' > service.d/b.conf
+        systemctl start hs-a";
+    assert_eq!(added(&plan(&Node::new(), "", step(lines))[0]), ["/var/cache/hs", "/var/lib/hs"]);
+}
+
+#[test]
+fn a_suggestion_is_unverified_if_the_script_writes_in_a_closed_one() {
+    for (mode, start) in [("0755", "# Checked: "), ("0750", "# This suggestion is unverified")] {
+        let unit = started(&format!("StateDirectory=hs\nStateDirectoryMode={mode}"));
+        let lines = step(&format!("{unit}echo x > /var/lib/hs/conf"));
+        let policy = run_plan(&Node::new(), "", lines, &["--suggest-policy"]).ok();
+        assert!(policy.starts_with(start), "{policy}");
     }
 }
 

@@ -153,8 +153,12 @@ fn mount_point(root: &str, word: &[String]) -> Option<(PathBuf, bool)> {
     (is_there && point != source).then(|| (point, source.is_dir()))
 }
 
-/// `None` if the unit names a user or a group that the copy lacks, and so would not start.
+/// `None` if the unit names a user or a group that the copy lacks, and so would not start, or if
+/// it cannot be told which one it names.
 fn owner(unit: &Unit) -> Option<User> {
+    if ["User", "Group"].iter().any(|key| unit.is_set(key) && unit.value(key).is_none()) {
+        return None;
+    }
     let dynamic = unit.is_on("DynamicUser").then_some(User { uid: DYNAMIC_ID, gid: DYNAMIC_ID });
     let user = match unit.value("User") {
         None => dynamic.unwrap_or(User { uid: 0, gid: 0 }),

@@ -17,8 +17,7 @@ const DROP_IN_LIMIT: usize = 64;
 /// Its name is `PREFIX.KIND` or `PREFIX@INSTANCE.KIND`.
 pub struct Unit {
     pub name: String,
-    /// Keys and values, in the order in which they apply. The keys that are asked for each belong
-    /// to one section, so sections are not kept.
+    /// Keys and values, in the order in which they apply.
     settings: Vec<(String, String)>,
 }
 
@@ -29,13 +28,13 @@ impl Unit {
             .into_iter()
             .flat_map(|name| SEARCH_PATH.map(|dir| Path::new(dir).join(&name)));
         let file = places.find(|place| place.symlink_metadata().is_ok())?.canonicalize().ok()?;
-        let mut text = read(&file, FILE_LIMIT).filter(|text| !text.is_empty())?;
+        let mut settings = parse(&read(&file, FILE_LIMIT).filter(|text| !text.is_empty())?);
         // An alias is a link, and the unit has the name of the file to which that leads.
         let name = file.file_name()?.to_str()?.replace("@.", &format!("@{}.", parts(asked).1));
 
         let mut drop_ins = BTreeMap::new();
         for dir in SEARCH_PATH.map(Path::new) {
-            let names = [file_names(&name), file_names(asked)].concat();
+            let names = [file_names(&name), file_names(asked), shared_names(&name)].concat();
             let dirs = names.iter().map(|name| dir.join(format!("{name}.d")));
             for path in dirs.flat_map(|dir| files::list(&dir).unwrap_or_default()) {
                 if path.extension().is_some_and(|extension| extension == "conf") {
@@ -44,20 +43,29 @@ impl Unit {
             }
         }
         for path in drop_ins.values().take(DROP_IN_LIMIT) {
-            text.extend(["\n\n", &read(path, FILE_LIMIT).unwrap_or_default()]);
+            settings.extend(parse(&read(path, FILE_LIMIT).unwrap_or_default()));
         }
-        Some(Self { name, settings: parse(&text) })
+        Some(Self { name, settings })
     }
 
     /// The values of a key since its last empty one, which resets it.
     pub fn values(&self, key: &str) -> impl Iterator<Item = String> {
-        let all = self.settings.iter().rev().filter(|(one, _)| one == key);
-        let kept = Vec::from_iter(all.take_while(|(_, value)| !value.is_empty()));
-        kept.into_iter().rev().filter_map(|(_, value)| self.expand(value))
+        self.as_written(key).into_iter().filter_map(|value| self.expand(value))
+    }
+
+    fn as_written(&self, key: &str) -> Vec<&str> {
+        let all = self.settings.iter().filter(|(one, _)| one == key);
+        let all = Vec::from_iter(all.map(|(_, value)| value.as_str()));
+        all.rsplit(|value| value.is_empty()).next().unwrap_or_default().into()
+    }
+
+    /// Even a value that cannot be expanded counts.
+    pub fn is_set(&self, key: &str) -> bool {
+        !self.as_written(key).is_empty()
     }
 
     pub fn value(&self, key: &str) -> Option<String> {
-        self.values(key).last()
+        self.expand(self.as_written(key).last()?)
     }
 
     pub fn is_on(&self, key: &str) -> bool {
@@ -114,6 +122,14 @@ fn file_names(name: &str) -> Vec<String> {
     [name.to_owned()].into_iter().chain(template).collect()
 }
 
+/// The names whose drop-ins apply to many units: for `a-b-c.service`, these are `a-b-.service`,
+/// `a-.service` and `service`.
+fn shared_names(name: &str) -> Vec<String> {
+    let (prefix, kind) = (parts(name).0, name.rsplit('.').next().unwrap_or_default());
+    let cut = prefix.rmatch_indices('-').map(|(dash, _)| format!("{}.{kind}", &prefix[..=dash]));
+    cut.chain([kind.to_owned()]).collect()
+}
+
 /// Only a regular file is opened, since a FIFO would keep the call waiting.
 pub fn read(file: &Path, limit: u64) -> Option<String> {
     let bytes = file.is_file().then(|| files::read(file, limit).ok())??;
@@ -123,8 +139,26 @@ pub fn read(file: &Path, limit: u64) -> Option<String> {
 fn parse(text: &str) -> Vec<(String, String)> {
     let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
     let joined = Vec::from_iter(lines).join("\n").replace("\\\n", " ");
-    let settings = joined.lines().filter_map(|line| line.split_once('='));
-    settings.map(|(key, value)| (key.trim().into(), value.trim().into())).collect()
+    let (mut section, mut settings) = ("", Vec::new());
+    for line in joined.lines() {
+        if line.starts_with('[') {
+            section = line;
+        } else if let Some((key, value)) = line.split_once('=')
+            && section == section_of(key.trim())
+        {
+            settings.push((key.trim().into(), value.trim().into()));
+        }
+    }
+    settings
+}
+
+/// For the keys that are asked for. systemd ignores a key in another section.
+fn section_of(key: &str) -> &'static str {
+    match key {
+        "ConditionPathExists" => "[Unit]",
+        "Persistent" => "[Timer]",
+        _ => "[Service]",
+    }
 }
 
 fn words(value: &str) -> Vec<Vec<String>> {
