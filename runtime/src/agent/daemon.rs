@@ -80,7 +80,7 @@ impl Agent {
             if let Err(error) = parallel.start_if_due(&self.handover, self.started, &events) {
                 tracing::error!("{error:#}");
             }
-            socket.update(self.status(pending || running.is_some() || parallel.is_running));
+            socket.update(self.status(pending || running.is_some() || parallel.running > 0));
 
             // Somebody else's pass may be cut short too.
             self.check_journal |= pending && running.is_none();
@@ -97,7 +97,7 @@ impl Agent {
                     continue;
                 }
                 Some(Event::ParallelPassEnded) => {
-                    parallel.is_running = false;
+                    parallel.running -= 1;
                     continue;
                 }
                 Some(Event::Woken(caller)) => {

@@ -14,6 +14,7 @@ pub mod status_socket;
 mod systemd;
 mod waiting;
 
+use std::collections::HashSet;
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
@@ -28,7 +29,7 @@ use crate::deploy::Handover;
 use crate::deploy::parallel::Queue;
 use crate::deploy::step::{Facts, Step, next_step};
 use crate::journal::{Journal, State};
-use crate::model::Entry;
+use crate::model::{DeploymentId, Entry};
 use crate::paths::Paths;
 use crate::policy::OnInterrupt;
 use crate::refresh::HELD;
@@ -56,6 +57,8 @@ pub struct Agent {
     keys: Vec<String>,
     /// Whether the journal may hold work that no change of metadata will prompt.
     check_journal: bool,
+    /// The parallel deployments that were queued when the journal was last checked.
+    queued: HashSet<DeploymentId>,
     /// Present while the last refresh is unfinished, because it stopped at a held deployment.
     held: Option<Held>,
     /// Whether the metadata or a hold has changed since the last refresh began.
@@ -83,6 +86,7 @@ impl Agent {
             },
             keys: Vec::new(),
             check_journal: true,
+            queued: HashSet::new(),
             held: None,
             has_news: false,
             started: SystemTime::now(),
@@ -218,12 +222,14 @@ impl Agent {
             let state = self.journal.state(&entry.id);
             let step = next_step(&Facts::at_turn(&state, &entry.kind, OnInterrupt::default()));
             // Another command need not keep this journal, and would be run again for ever.
-            (built_in || state != State::New) && matches!(step, Step::Run { .. } | Step::Answer(_))
+            let keeps_journal = built_in || state != State::New || self.queued.contains(&entry.id);
+            keeps_journal && matches!(step, Step::Run { .. } | Step::Answer(_))
         };
         let listed = collect::entries(&self.handover.files).unwrap_or_default();
         let has_work = listed.iter().filter(needs_a_pass).any(|one| !queued.contains(&one.id));
         // One that is queued comes back if its policy changes.
         self.check_journal = has_work || !queued.is_empty();
+        self.queued = queued;
         has_work
     }
 

@@ -38,15 +38,15 @@ const PRUNING: Duration = Duration::from_secs(5);
 pub struct Starter {
     paths: Paths,
     queue: Queue,
-    /// Whether one that this agent started is still there.
-    pub is_running: bool,
+    /// How many that this agent started are still there. All but one only send their last results.
+    pub running: usize,
     /// What was queued at the last look. The same again gets a process only at the pace of polls.
     seen: Vec<Place>,
 }
 
 impl Starter {
     pub fn new(paths: &Paths) -> Self {
-        Self { paths: paths.clone(), queue: Queue::new(paths), is_running: false, seen: Vec::new() }
+        Self { paths: paths.clone(), queue: Queue::new(paths), running: 0, seen: Vec::new() }
     }
 
     /// Lets the next look start a process even if the queue is as it was.
@@ -61,7 +61,8 @@ impl Starter {
         since: SystemTime,
         events: &Sender<Event>,
     ) -> Result<()> {
-        if self.is_running || self.queue.is_served() {
+        // Before its first round, the agent cannot tell the process what Heat lists.
+        if handover.files.is_empty() || self.queue.is_served() {
             return Ok(());
         }
         let places = self.queue.places();
@@ -79,7 +80,7 @@ impl Starter {
         let attachments = command::detach(&mut command, &self.paths, &handover)?;
         let mut child = command.spawn().context("failed to start the parallel pass")?;
         let events = events.clone();
-        self.is_running = true;
+        self.running += 1;
         thread::spawn(move || {
             if let Some(status) = child.wait().ok().filter(|status| !status.success()) {
                 tracing::error!("the parallel pass failed ({status})");
@@ -125,7 +126,7 @@ pub fn main() -> Result<()> {
     let (mut for_holds, mut for_journal) = (Timer::new(HELD_POLL), Timer::new(SUSPENDED_POLL));
     let mut for_logs = Timer::new(PRUNING);
     loop {
-        let new = take_new(&queue, &mut taken)?;
+        let new = take_new(&queue, &mut taken);
         let (looks_at_holds, tries_again) = (for_holds.is_due(), for_journal.is_due());
         runs.update(|schedule| {
             new.into_iter().for_each(|entry| schedule.push(entry));
@@ -135,8 +136,11 @@ pub fn main() -> Result<()> {
             });
         });
         let Some(finished) = runs.wait() else { break };
-        for place in finished.iter().filter_map(|id| taken.remove(id)) {
-            queue.remove(&place)?;
+        for id in &finished {
+            // One that cannot be removed stays taken, or it would be finished with over and over.
+            if taken.get(id).is_some_and(|place| queue.remove(place).is_ok()) {
+                taken.remove(id);
+            }
         }
         if finished.iter().any(|id| journal.state(id).has_ended()) {
             status_socket::notify(&paths, Call::Signalled);
@@ -152,24 +156,23 @@ pub fn main() -> Result<()> {
     Ok(())
 }
 
-/// The deployments that have been queued since the last call, in order.
-fn take_new(queue: &Queue, taken: &mut HashMap<DeploymentId, Place>) -> Result<Vec<Entry>> {
+/// The deployments that have been queued or changed since the last call, in order.
+fn take_new(queue: &Queue, taken: &mut HashMap<DeploymentId, Place>) -> Vec<Entry> {
     let mut new = Vec::new();
     for place in queue.places() {
         if taken.get(&place.id) == Some(&place) {
             continue;
         }
-        let is_usable = |entry: &Entry| matches!(entry.kind, Kind::Hook(_));
-        match queue.read(&place).filter(|one| is_usable(one) && !taken.contains_key(&one.id)) {
+        match queue.read(&place).filter(|entry| matches!(entry.kind, Kind::Hook(_))) {
             Some(entry) => {
                 taken.insert(entry.id.clone(), place);
                 new.push(entry);
             }
             // If Heat still wants it, the agent's next pass queues it again.
-            None => queue.remove(&place)?,
+            None => _ = queue.remove(&place),
         }
     }
-    Ok(new)
+    new
 }
 
 /// A busy lab keeps this process for hours, and each run must go by the policy of its own start.
@@ -196,6 +199,7 @@ impl Setups {
         if let Some((_, setup)) = loaded.last().filter(is_current) {
             return setup.clone();
         }
+        loaded.retain(|(_, setup)| Arc::strong_count(setup) > 1 || setup.has_delivery());
         let setup = Arc::new(Setup::under(&self.paths, self.handover.clone()));
         loaded.push((stamps, setup.clone()));
         setup

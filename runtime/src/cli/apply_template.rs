@@ -77,7 +77,7 @@ impl<'a> Applying<'a> {
             }
         }
         let flow = pass.deploy_independent(&list, &mut follower);
-        let flow = flow.and(self.setup.finish_parallel(&mut follower));
+        let flow = flow.and(pass.finish_parallel(&mut follower)?);
         follower.error.map_or(Ok(flow.and(reruns)), Err)
     }
 }

@@ -1,5 +1,6 @@
 //! A pass over a list of deployments, in order and with no other pass beside it.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -38,10 +39,13 @@ enum AfterHold {
 pub struct Pass<'a> {
     setup: &'a Setup,
     pub runner: Runner<'a>,
-    _lock: Lock,
+    /// `None` only while it waits for parallel deployments.
+    lock: Option<Lock>,
     has_deployed: bool,
     /// Opened for the first deployment that goes into it.
     queue: Option<parallel::Writer>,
+    /// What an agent's parallel pass has, for a pass that would otherwise run those itself.
+    with_the_agent: OnceCell<HashSet<DeploymentId>>,
 }
 
 impl<'a> Pass<'a> {
@@ -54,10 +58,24 @@ impl<'a> Pass<'a> {
         Ok(Self {
             setup,
             runner: Runner::new(setup),
-            _lock: lock,
+            lock: Some(lock),
             has_deployed: false,
             queue: None,
+            with_the_agent: OnceCell::new(),
         })
+    }
+
+    /// Waits for the parallel deployments so far. Other passes may run meanwhile.
+    pub fn finish_parallel(&mut self, observer: &mut dyn Observer) -> Result<Flow> {
+        let setup = self.setup;
+        if !setup.has_runs() {
+            return Ok(Flow::Finished);
+        }
+        self.lock = None;
+        let flow = setup.finish_parallel(observer);
+        self.lock = Some(setup.journal.lock()?);
+        super::recover(&setup.journal, &setup.paths);
+        Ok(flow)
     }
 
     /// Runs what is new, in order. Merged configs are left to [`answer_merged`](Self::answer_merged),
@@ -141,6 +159,15 @@ impl<'a> Pass<'a> {
             let queue = self.queue.get_or_insert_with(|| Queue::new(&setup.paths).writer());
             let Err(error) = queue.add(deployment) else { return Flow::Finished };
             tracing::warn!(deployment = %id, "this pass has to run it itself: {error:#}");
+        } else if self
+            .with_the_agent
+            .get_or_init(|| Queue::new(&setup.paths).in_hand(false))
+            .contains(id)
+        {
+            // To run it here would take it out of its group's order.
+            let reason = "the agent runs it in its turn; see `heatshield status`";
+            observer.finished(Report::unfinished(deployment, reason));
+            return Flow::Finished;
         }
         setup.runs(observer.audience()).update(|schedule| schedule.push(deployment.into()));
         Flow::Finished

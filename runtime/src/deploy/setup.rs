@@ -102,6 +102,12 @@ impl Setup {
         }
     }
 
+    /// Whether a mistake in policy fails the deployments of this kind.
+    pub(super) fn is_policy_broken_for(&self, kind: &Kind) -> bool {
+        self.policy_error.is_some()
+            || matches!(kind, Kind::Hook(group) if self.policy.table(group).is_err())
+    }
+
     pub fn on_interrupt(&self, kind: &Kind) -> OnInterrupt {
         let Kind::Hook(group) = kind else { return OnInterrupt::default() };
         self.policy.table(group).ok().flatten().map(|rules| rules.on_interrupt).unwrap_or_default()
@@ -148,6 +154,11 @@ impl Setup {
         })
     }
 
+    /// Whether it has been given a result to send.
+    pub fn has_delivery(&self) -> bool {
+        self.delivery.get().is_some()
+    }
+
     /// Whether an agent sees to the parallel deployments, so that this process need not.
     pub(super) fn agent_serves_queue(&self) -> bool {
         self.handover.as_ref().is_some_and(|agent| agent.serves_queue)
@@ -158,6 +169,10 @@ impl Setup {
             let theirs = Arc::new(Self { runs: Arc::default(), ..self.clone() });
             Runs::new(audience, move || theirs.clone())
         })
+    }
+
+    pub(super) fn has_runs(&self) -> bool {
+        self.runs.get().is_some()
     }
 
     pub(super) fn is_among_runs(&self, id: &DeploymentId) -> bool {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tracing::Level;
 
-use crate::deploy::Setup;
+use crate::deploy::{Logged, Setup};
 use crate::paths::Paths;
 use crate::settings::REFRESH;
 use crate::{files, log};
@@ -29,7 +29,10 @@ pub fn run_locked(setup: &Setup, lock_file: &Path, timeout: Option<Duration>) ->
     };
     let ended = super::run(setup, timeout);
     let _ = lock.set_len(0);
-    ended.map(super::exit_status)
+    // The next refresh need not wait for the parallel deployments.
+    drop(lock);
+    let parallel = setup.finish_parallel(&mut Logged);
+    ended.map(|flow| super::exit_status(flow.and(parallel)))
 }
 
 /// The pass that the agent starts, with a socket as its stdin. It writes its exit status there as

@@ -25,7 +25,7 @@ pub use templates::{
     render_merged,
 };
 
-use crate::deploy::{Flow, Logged, Setup};
+use crate::deploy::{Flow, Setup};
 use crate::paths::{self, Paths};
 use crate::run::stop;
 use crate::text::clipped;
@@ -85,9 +85,7 @@ fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         Ok(Flow::Finished) => refresh.answer(None),
         Err(error) => Ok(refresh.fail(error)),
     };
-    refresh.steps.release();
-    let parallel = setup.finish_parallel(&mut Logged);
-    ended.and(concluded).map(|flow| flow.and(parallel))
+    ended.and(concluded)
 }
 
 struct Refresh<'a> {

@@ -188,3 +188,107 @@ fn a_single_round_waits_for_its_tenants() {
     assert!(round.0.wait().unwrap().success());
     assert_eq!(heat.listener.signals().len(), 2);
 }
+
+#[test]
+fn the_queue_outlasts_a_reboot_whatever_the_command() {
+    let (class, heat) = class_and_heat(1);
+    let refresh = class.node.path("os-refresh-config");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_heatshield"), &refresh).unwrap();
+    let settings = class.node.read("etc/os-collect-config.conf");
+    let command = format!("[DEFAULT]\ncommand = {} --timeout 3600", refresh.display());
+    class.node.write("etc/os-collect-config.conf", settings.replacen("[DEFAULT]", &command, 1));
+    let [a1, b1, c1] = ["a1", "b1", "c1"].map(|name| class.work(name));
+    heat.list(&[&a1, &b1, &c1]);
+    let agent = class.node.agent();
+    class.expect_starts("a1");
+    heat.wait_for_polls(10);
+    drop(agent);
+    kill_process(class.parallel_pass().unwrap(), Signal::KILL).unwrap();
+    wait_until("all to end", || class.node.processes().is_empty());
+    std::fs::remove_dir_all(class.node.path("var/run")).unwrap();
+
+    let _agent = class.node.agent();
+    class.expect_starts("a1 b1");
+    class.policy(1, &class.table("student-c").replace("changes = 'discard'", "reboot = true"));
+    class.let_end("b1 c1");
+    assert_contains(failure(&heat.result_of(&a1)), "interrupted");
+    assert_completes(&heat, &b1);
+    assert_completes(&heat, &c1);
+}
+
+#[test]
+fn a_queue_in_its_first_format_is_served() {
+    let (class, _heat) = class_and_heat(1);
+    let file = "var/lib/heatshield/queue/7-0123456789abcdef-a-1";
+    class.node.write(file, class.work("a-1").to_string());
+    let _agent = class.node.agent();
+    class.expect_starts("a-1");
+    class.let_end("a-1");
+    wait_until("its file to go", || !class.node.path(file).exists());
+}
+
+#[test]
+fn a_signal_that_hangs_keeps_no_tenant_waiting() {
+    let (class, heat) = class_and_heat(2);
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let slow = Listener::answering(move |_| {
+        let _ = released.recv();
+        Answer::status(200)
+    });
+    let (a1, b1) = (class.work("a1").signalling(&slow), class.work("b1"));
+    class.let_end("a1");
+    heat.serve(json!({"deployments": [a1]}).to_string());
+    let _agent = class.node.agent();
+    wait_until("a1 to end", || class.item("a1")["status"] == "undelivered");
+    let queue = heatshield::deploy::parallel::Queue::new(&class.node.paths());
+    wait_until("the queue to be free", || !queue.is_served());
+    let sending = class.parallel_pass().unwrap();
+
+    heat.serve(json!({"deployments": [a1, b1]}).to_string());
+    class.expect_starts("a1 b1");
+    assert!(class.node.processes().contains(&sending));
+    drop(release);
+}
+
+#[test]
+fn a_mistake_in_policy_fails_a_queued_deployment_with_the_cause() {
+    let (class, heat) = class_and_heat(1);
+    let [a1, b1] = ["a1", "b1"].map(|name| class.work(name));
+    heat.list(&[&a1, &b1]);
+    let _agent = class.node.agent();
+    class.expect_starts("a1");
+    heat.wait_for_polls(10);
+    class.policy(1, "not toml");
+    class.let_end("a1");
+    let signal = heat.result_of(&b1);
+    assert!(failure(&signal).starts_with("nothing runs until"), "{signal}");
+}
+
+#[test]
+fn a_pass_by_hand_takes_nothing_out_of_the_agents_order() {
+    let (class, heat) = class_and_heat(2);
+    let [a1, a2] = ["a1", "a2"].map(|name| class.work(name));
+    class.let_end("a2");
+    heat.list(&[&a1, &a2]);
+    let _agent = class.node.agent();
+    class.expect_starts("a1");
+    assert_contains(class.node.run(&["retry", "a2"]).stderr, "the agent runs it in its turn");
+    class.expect_starts("a1");
+}
+
+#[test]
+fn a_queued_deployment_whose_content_changes_runs_as_it_is_now() {
+    let (class, heat) = class_and_heat(1);
+    let a1 = class.work("a1");
+    let [old, new] = ["old", "new"]
+        .map(|word| deployment("student-b", format!("#!/bin/sh\necho {word}")).with("id", "b1"));
+    heat.list(&[&a1, &old]);
+    let _agent = class.node.agent();
+    class.expect_starts("a1");
+    let own = operators("own");
+    heat.list(&[&a1, &new, &own]);
+    assert_completes(&heat, &own);
+    heat.wait_for_polls(5);
+    class.let_end("a1");
+    assert_eq!(heat.result_of(&new)["deploy_stdout"], "new\n");
+}

@@ -128,3 +128,21 @@ fn a_group_that_may_reboot_the_machine_keeps_the_order_of_the_list() {
     class.expect_starts("a1");
     assert_eq!(class.item("b1")["waiting_for"], "a1");
 }
+
+#[test]
+fn a_template_that_waits_for_a_tenant_keeps_no_other_pass_waiting() {
+    let class = Class::new(2);
+    let config = json!({"group": "student-a", "config": class.work("a1")["config"]});
+    let step = json!({"config": {"get_resource": "config"}, "server": "lab"});
+    let resources = json!({
+        "config": {"type": "OS::Heat::SoftwareConfig", "properties": config},
+        "step": {"type": "OS::Heat::SoftwareDeployment", "properties": step},
+    });
+    let template = json!({"heat_template_version": "2018-08-31", "resources": resources});
+    let file = class.node.write("stack.yaml", template.to_string());
+    let mut apply = class.node.start(&mut class.node.command(&["apply", &file]));
+    class.expect_starts("a1");
+    class.node.deploy(operators("own")).complete();
+    class.let_end("a1");
+    assert!(apply.0.wait().unwrap().success());
+}

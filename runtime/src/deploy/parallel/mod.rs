@@ -173,8 +173,9 @@ impl Shared {
         observer: &mut dyn Observer,
     ) -> Flow {
         // Policy has changed since it was queued. It may now change the machine, which it must not
-        // do out of turn, so it is left to a pass.
-        if !setup.policy.runs_in_parallel(&entry.kind) {
+        // do out of turn, so it is left to a pass. Under a broken policy it runs nothing, and fails here.
+        if !setup.policy.runs_in_parallel(&entry.kind) && !setup.is_policy_broken_for(&entry.kind) {
+            tracing::info!(deployment = %entry.id, "policy no longer lets it run beside others");
             return Flow::Finished;
         }
         let (journal, deployment) = (&setup.journal, &entry.open());

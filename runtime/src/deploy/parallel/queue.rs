@@ -1,10 +1,10 @@
 //! The parallel deployments that passes have handed over, and that are not finished with yet.
 //!
-//! Each is a file named `NUMBER-ID`. Only the holder of the pass's lock adds one, and only the
-//! process that has locked the directory removes one. A reboot loses them, and the next pass then
-//! hands them over again.
+//! Each is a file named `NUMBER-DIGEST-ID`, which holds it as Heat listed it. Only the holder of the
+//! pass's lock adds one. They are on disk before the pass ends, since the agent then counts the list as
+//! dealt with, and nothing would make it hand them over again after a reboot.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 
@@ -20,19 +20,22 @@ pub struct Queue(PathBuf);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     number: u64,
+    /// Of its content, which a `local` file may change under the same id.
+    digest: String,
     pub id: DeploymentId,
 }
 
 /// Adds to the queue, for as long as one pass has its lock.
 pub struct Writer {
     queue: Queue,
-    ids: HashSet<DeploymentId>,
+    earlier: HashMap<DeploymentId, Place>,
+    added: HashSet<DeploymentId>,
     last: u64,
 }
 
 impl Queue {
     pub fn new(paths: &Paths) -> Self {
-        Self(paths.at("/var/run/heatshield/parallel"))
+        Self(paths.at("/var/lib/heatshield/queue"))
     }
 
     /// In their order. A listing may miss a file that is added meanwhile and yet show a later one,
@@ -50,8 +53,13 @@ impl Queue {
 
     fn list(&self) -> Vec<Place> {
         let place = |file: &PathBuf| {
-            let (number, id) = file.file_name()?.to_str()?.split_once('-')?;
-            Some(Place { number: number.parse().ok()?, id: id.parse().ok()? })
+            let (number, rest) = file.file_name()?.to_str()?.split_once('-')?;
+            let (digest, id) = rest.split_once('-')?;
+            Some(Place {
+                number: number.parse().ok()?,
+                digest: digest.into(),
+                id: id.parse().ok()?,
+            })
         };
         let mut places =
             Vec::from_iter(files::list(&self.0).unwrap_or_default().iter().filter_map(place));
@@ -59,8 +67,8 @@ impl Queue {
         places
     }
 
-    fn file(&self, Place { number, id }: &Place) -> PathBuf {
-        self.0.join(format!("{number}-{id}"))
+    fn file(&self, Place { number, digest, id }: &Place) -> PathBuf {
+        self.0.join(format!("{number}-{digest}-{id}"))
     }
 
     /// `None` if its file is gone or damaged.
@@ -76,7 +84,8 @@ impl Queue {
     pub fn writer(self) -> Writer {
         let places = self.list();
         let last = places.last().map_or(0, |place| place.number);
-        Writer { ids: places.into_iter().map(|place| place.id).collect(), last, queue: self }
+        let earlier = places.into_iter().map(|place| (place.id.clone(), place)).collect();
+        Writer { earlier, added: HashSet::new(), last, queue: self }
     }
 
     /// Whether a process is running what is in it.
@@ -92,18 +101,17 @@ impl Queue {
 }
 
 impl Writer {
-    /// One that is there already keeps its place.
+    /// One that is there already keeps its place, and gets the content that it has now.
     pub fn add(&mut self, deployment: &Deployment) -> Result<()> {
-        if self.ids.contains(&deployment.id) {
+        let (id, digest) = (deployment.id.clone(), format!("{:.16}", deployment.digest()));
+        let earlier = self.earlier.get(&id);
+        if !self.added.insert(id.clone()) || earlier.is_some_and(|place| place.digest == digest) {
             return Ok(());
         }
-        let (dir, id) = (&self.queue.0, deployment.id.clone());
-        let place = Place { number: self.last + 1, id };
-        files::create_dir(dir.parent().unwrap_or(dir), 0o700)?;
-        files::create_dir(dir, 0o700)?;
-        files::replace(&self.queue.file(&place), deployment.document.to_string(), 0o600)?;
-        self.last = place.number;
-        self.ids.insert(place.id);
-        Ok(())
+        earlier.map(|place| self.queue.remove(place)).transpose()?;
+        self.last += 1;
+        let place = Place { number: earlier.map_or(self.last, |place| place.number), digest, id };
+        files::create_dir(&self.queue.0, 0o700)?;
+        files::write(&self.queue.file(&place), deployment.document.to_string(), 0o600)
     }
 }

@@ -20,10 +20,14 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// One that is here already keeps its place.
+    /// One that is here already keeps its place, and gets this content.
     pub fn push(&mut self, entry: Entry) {
         let Kind::Hook(group) = &entry.kind else { return };
         if !self.ids.insert(entry.id.clone()) {
+            let mut waiting = self.groups.get_mut(group).into_iter().flatten();
+            if let Some(earlier) = waiting.find(|earlier| earlier.id == entry.id) {
+                *earlier = entry;
+            }
             return;
         }
         if !self.groups.contains_key(group) {
