@@ -34,6 +34,8 @@ pub mod run;
 
 pub mod sandbox;
 
+pub mod workspace;
+
 pub mod changes;
 
 pub mod worker;

@@ -23,3 +23,4 @@ mod templates;
 mod tls;
 mod tools;
 mod users;
+mod workspaces;

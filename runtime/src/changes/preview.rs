@@ -21,7 +21,7 @@ use crate::paths::Paths;
 use crate::policy::{Changes, Grant};
 
 /// How much text of one deployment is compared line by line. Packages bring far more.
-const TEXTS_LIMIT: u64 = 4 << 20;
+pub(super) const TEXTS_LIMIT: u64 = 4 << 20;
 const KERNEL_DIRS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 pub struct Preview {
@@ -199,43 +199,56 @@ impl Preview {
     }
 
     fn content(&self, change: &Change, room: &mut u64) -> io::Result<Content> {
-        let (parent, name) = split(&change.path);
-        let open = |entry: &Option<Entry>, dir: &dyn Fn() -> io::Result<Dir>| match entry {
-            Some(Entry { node: Node { kind: Kind::File { size }, .. }, .. }) => {
-                Ok::<_, io::Error>(Some((dir()?.file(name)?, *size)))
-            }
-            _ => Ok(None),
-        };
-        let old = open(&change.old, &|| Dir::open(parent))?;
-        let new = open(&change.new, &|| self.upper_dir(change))?;
-        match (&old, &new) {
-            (None, None) => return Ok(Content::Same),
-            (Some((old, old_size)), Some((new, new_size)))
-                if old_size == new_size && content::digest(old)? == content::digest(new)? =>
-            {
-                return Ok(Content::Same);
-            }
-            _ => {}
-        }
-        let size: u64 = old.iter().chain(&new).map(|(_, size)| size).sum();
-        if size > *room {
-            return Ok(Content::NoText);
-        }
-        let text = |file: &Option<(File, u64)>| match file {
-            Some((file, size)) => content::text(file, *size),
-            None => Ok(Some(String::new())),
-        };
-        let Some((old, new)) = text(&old)?.zip(text(&new)?) else { return Ok(Content::NoText) };
-        *room -= size;
-        Ok(Content::Text { old, new })
+        compare_content(change, &self.layout, room)
     }
 
     /// The directory of an upper layer that holds a change's new entry.
     pub(super) fn upper_dir(&self, change: &Change) -> io::Result<Dir> {
-        let layer = &self.layout.layers[change.layer];
-        let inside = split(&change.path).0.strip_prefix(&layer.covers).map_err(io::Error::other)?;
-        Dir::open_trusted(&layer.upper)?.dir(inside)
+        upper_dir(change, &self.layout)
     }
+}
+
+/// `room` is how much more text may be compared.
+pub(super) fn compare_content(
+    change: &Change,
+    layout: &Layout,
+    room: &mut u64,
+) -> io::Result<Content> {
+    let (parent, name) = split(&change.path);
+    let open = |entry: &Option<Entry>, dir: &dyn Fn() -> io::Result<Dir>| match entry {
+        Some(Entry { node: Node { kind: Kind::File { size }, .. }, .. }) => {
+            Ok::<_, io::Error>(Some((dir()?.file(name)?, *size)))
+        }
+        _ => Ok(None),
+    };
+    let old = open(&change.old, &|| Dir::open(parent))?;
+    let new = open(&change.new, &|| upper_dir(change, layout))?;
+    match (&old, &new) {
+        (None, None) => return Ok(Content::Same),
+        (Some((old, old_size)), Some((new, new_size)))
+            if old_size == new_size && content::digest(old)? == content::digest(new)? =>
+        {
+            return Ok(Content::Same);
+        }
+        _ => {}
+    }
+    let size: u64 = old.iter().chain(&new).map(|(_, size)| size).sum();
+    if size > *room {
+        return Ok(Content::NoText);
+    }
+    let text = |file: &Option<(File, u64)>| match file {
+        Some((file, size)) => content::text(file, *size),
+        None => Ok(Some(String::new())),
+    };
+    let Some((old, new)) = text(&old)?.zip(text(&new)?) else { return Ok(Content::NoText) };
+    *room -= size;
+    Ok(Content::Text { old, new })
+}
+
+fn upper_dir(change: &Change, layout: &Layout) -> io::Result<Dir> {
+    let layer = &layout.layers[change.layer];
+    let inside = split(&change.path).0.strip_prefix(&layer.covers).map_err(io::Error::other)?;
+    Dir::open_trusted(&layer.upper)?.dir(inside)
 }
 
 fn is_dir(change: &Change) -> bool {

@@ -21,6 +21,7 @@ use super::{Layout, content};
 const PATH_LIMIT: usize = 500_000;
 /// This leaves room within PATH_MAX for the place where a path is staged.
 const LENGTH_LIMIT: usize = 4000;
+const UNLISTED_LIMIT: usize = 100;
 
 #[derive(Debug)]
 pub struct Change {
@@ -41,6 +42,8 @@ pub struct Scan {
     /// A directory comes directly before what is in it.
     pub changes: Vec<Change>,
     pub snapshot: Snapshot,
+    /// The first of the paths that [`scan_all`] passed over.
+    pub unlisted: Vec<PathBuf>,
 }
 
 /// One directory, as each of the three trees has it.
@@ -66,15 +69,24 @@ struct Scanner<'a> {
     history: &'a History,
     layer: usize,
     visited: usize,
+    /// Whether a path that is past a limit is passed over, and no error.
+    is_lenient: bool,
     /// The indexes of new files that may be copies of ones which someone else has removed.
     orphans: Vec<usize>,
     scan: Scan,
 }
 
 pub fn scan(layout: &Layout, places: &Places<'_>, history: &History) -> Result<Scan> {
-    let scan = Scan { changes: Vec::new(), snapshot: Snapshot::new() };
-    let mut scanner =
-        Scanner { layout, places, history, layer: 0, visited: 0, orphans: vec![], scan };
+    scan_with(Scanner::new(layout, places, history))
+}
+
+/// For changes that are only to be shown, so that one path too deep does not hide the others.
+pub fn scan_all(layout: &Layout, places: &Places<'_>) -> Result<Scan> {
+    scan_with(Scanner { is_lenient: true, ..Scanner::new(layout, places, &History::default()) })
+}
+
+fn scan_with(mut scanner: Scanner<'_>) -> Result<Scan> {
+    let layout = scanner.layout;
     for (index, layer) in layout.layers.iter().enumerate() {
         let failed = || format!("failed to compare {} with its copy", layer.covers.display());
         let real = Dir::open(&layer.covers).with_context(failed)?;
@@ -99,7 +111,13 @@ pub fn scan(layout: &Layout, places: &Places<'_>, history: &History) -> Result<S
     Ok(scanner.scan)
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
+    fn new(layout: &'a Layout, places: &'a Places<'a>, history: &'a History) -> Self {
+        let scan = Scan { changes: Vec::new(), snapshot: Snapshot::new(), unlisted: Vec::new() };
+        let (layer, visited, is_lenient, orphans) = Default::default();
+        Self { layout, places, history, layer, visited, is_lenient, orphans, scan }
+    }
+
     fn visit_entries(&mut self, level: &Level<'_>) -> Result<()> {
         let failed = || format!("failed to list {}", Shown(level.path));
         let mut names = BTreeSet::new();
@@ -125,7 +143,14 @@ impl Scanner<'_> {
     }
 
     fn visit(&mut self, level: &Level<'_>, name: &OsStr, path: &Path) -> Result<()> {
-        self.count(path)?;
+        match self.count(path) {
+            Err(_) if self.is_lenient => {
+                let has_room = self.scan.unlisted.len() < UNLISTED_LIMIT;
+                self.scan.unlisted.extend(has_room.then(|| path.into()));
+                return Ok(());
+            }
+            counted => counted?,
+        }
         let failed = || format!("failed to compare {} with its copy", Shown(path));
         let before = self.history.applied.get(level.path).and_then(|entries| entries.get(name));
         let upper = self.read_layer(&level.upper, name).with_context(failed)?;
@@ -213,7 +238,8 @@ impl Scanner<'_> {
         let is_refused = self.places.of(path) == Place::Hidden
             && !(is_as_seeded || is_applied || self.places.leads_to_grant(path));
         change.is_same &= !is_refused;
-        let is_unseen = change.is_on_other_mount && inner.upper.is_none();
+        // A workspace's one layer lies over every file system.
+        let is_unseen = change.is_on_other_mount && inner.upper.is_none() && !self.is_lenient;
         let only_holds_others = is_as_seeded && change.old.is_none();
         let count = self.scan.changes.len();
         if !change.is_same {

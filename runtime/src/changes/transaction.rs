@@ -80,7 +80,7 @@ impl Transaction {
 
     fn apply_changes(&mut self, layout: &Layout) -> Result<Vec<Change>> {
         let places = Places::new(layout, &self.paths);
-        let Scan { changes, snapshot } = scan(layout, &places, &self.history)?;
+        let Scan { changes, snapshot, .. } = scan(layout, &places, &self.history)?;
         check(&changes, &places, self.privileged)?;
         self.history.applied = snapshot;
         if changes.is_empty() {

@@ -7,6 +7,7 @@ use crate::changes;
 use crate::journal::{Journal, State};
 use crate::model::{Deployment, DeploymentId, Entry};
 use crate::paths::Paths;
+use crate::policy::{Changes, Grant};
 
 /// By its id, its name, or the start of its id. Of several with one name, the latest is meant.
 pub fn find_deployment(paths: &Paths, word: &str) -> Result<Deployment> {
@@ -36,6 +37,17 @@ pub fn find_changes(paths: &Paths, word: &str) -> Result<DeploymentId> {
     }
     match (find_deployment(paths, word), kept.as_slice()) {
         (Err(_), [only]) if !Journal::new(paths).record_path(only).exists() => Ok(only.clone()),
+        (Ok(found), _) if !kept.contains(&found.id) => {
+            let grant = Journal::new(paths).audit(&found.id).and_then(|audit| audit.grant);
+            match grant.filter(|grant| grant.changes == Changes::Keep) {
+                Some(Grant { group, .. }) => bail!(
+                    "{} changed only the workspace of {group}, which keeps no history; use \
+                     `heatshield workspace diff {group}` or `heatshield workspace reset {group}`",
+                    found.id
+                ),
+                None => Ok(found.id),
+            }
+        }
         (found, _) => Ok(found?.id),
     }
 }

@@ -25,6 +25,7 @@ mod sign;
 mod status;
 mod table;
 mod undo;
+mod workspace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -76,6 +77,8 @@ enum Command {
     #[command(subcommand)]
     Policy(policy::Command),
     Sign(sign::Args),
+    #[command(subcommand)]
+    Workspace(workspace::Command),
     Links(links::Args),
 }
 
@@ -107,6 +110,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Doctor(args) => doctor::run(&paths, args),
         Command::Hook(command) => hook::run(&paths, command),
         Command::Sign(args) => sign::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Workspace(command) => workspace::run(&paths, command),
         Command::Links(args) => links::run(&paths, args),
     }
 }

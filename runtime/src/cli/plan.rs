@@ -13,7 +13,7 @@ use crate::deploy::{Observer, Setup, Status};
 use crate::model::{Deployment, Entry, json};
 use crate::paths::Paths;
 use crate::plan::{Audience, Planner, Prediction, Workspace, suggest};
-use crate::policy::{Policy, Purpose};
+use crate::policy::{Changes, Policy, Purpose};
 use crate::run::{ServiceCall, Stream, stop};
 use crate::text::inert;
 use crate::{log, say};
@@ -166,7 +166,10 @@ impl Audience for Terminal {
                 "  policy grants this group nothing, so it is planned with what its hook asks for"
             );
         }
-        if !prediction.is_kept && !prediction.changes.is_empty() {
+        let changes = prediction.real.as_ref().map(|real| real.grant.changes);
+        if changes == Some(Changes::Keep) && !prediction.changes.is_empty() {
+            say!("  the machine stays as it is, and its workspace would then differ from it so:");
+        } else if !prediction.is_kept && !prediction.changes.is_empty() {
             say!("  none of these changes would be applied:");
         }
         let _ = io::stdout().write_all(prediction.diff.as_bytes());

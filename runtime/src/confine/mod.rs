@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod filesystem;
+pub mod loop_device;
 pub mod mark;
 pub mod mounts;
 pub mod namespaces;

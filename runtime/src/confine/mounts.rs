@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null;
+use std::sync::Mutex;
 
 use libc::{AT_EMPTY_PATH, AT_RECURSIVE, c_long, c_ulong, syscall};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
@@ -20,11 +21,21 @@ pub const READ_ONLY: c_ulong = libc::MS_RDONLY;
 /// No devices and no setuid programs.
 pub const PLAIN_FILES: c_ulong = libc::MS_NODEV | libc::MS_NOSUID;
 
+const CONTEXT_CLOEXEC: u32 = 1;
+/// The commands of fsconfig(2).
+const SET_FLAG: u32 = 0;
+const SET_STRING: u32 = 1;
+const CREATE: u32 = 6;
+const RECONFIGURE: u32 = 7;
+
 const NO_CHANGE: libc::mount_attr =
     libc::mount_attr { attr_set: 0, attr_clr: 0, propagation: 0, userns_fd: 0 };
 
 /// A mount that is not attached anywhere yet.
 pub struct Tree(OwnedFd);
+
+/// A file system that is being set up, and is not mounted yet.
+pub struct FileSystem(OwnedFd);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
@@ -79,12 +90,46 @@ impl Tree {
         Ok(self)
     }
 
-    pub fn attach(self, target: &Path) -> io::Result<()> {
+    pub fn attach(&self, target: &Path) -> io::Result<()> {
         let (target, empty) = (open_exactly(target)?, c"".as_ptr());
         let (from, to) = (self.0.as_raw_fd(), target.as_raw_fd());
         let flags = libc::MOVE_MOUNT_F_EMPTY_PATH | libc::MOVE_MOUNT_T_EMPTY_PATH;
         // SAFETY: both paths are C strings that outlive the call.
         checked(unsafe { syscall(libc::SYS_move_mount, from, empty, to, empty, flags) }).map(drop)
+    }
+}
+
+impl AsFd for Tree {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl FileSystem {
+    pub fn new(kind: &CStr) -> io::Result<Self> {
+        // SAFETY: `kind` is a C string that outlives the call.
+        owned(unsafe { syscall(libc::SYS_fsopen, kind.as_ptr(), CONTEXT_CLOEXEC) }).map(Self)
+    }
+
+    /// Without a value, `key` is a flag.
+    pub fn set(&self, key: &CStr, value: Option<&CStr>) -> io::Result<()> {
+        self.configure(if value.is_some() { SET_STRING } else { SET_FLAG }, Some(key), value)
+    }
+
+    /// The mount has no devices and no setuid programs.
+    pub fn mount(self) -> io::Result<Tree> {
+        self.configure(CREATE, None, None)?;
+        let (context, plain) =
+            (self.0.as_raw_fd(), libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID);
+        // SAFETY: the call takes no pointer.
+        owned(unsafe { syscall(libc::SYS_fsmount, context, CONTEXT_CLOEXEC, plain) }).map(Tree)
+    }
+
+    fn configure(&self, command: u32, key: Option<&CStr>, value: Option<&CStr>) -> io::Result<()> {
+        let (context, [key, value]) =
+            (self.0.as_raw_fd(), [key, value].map(|text| text.map_or(null(), CStr::as_ptr)));
+        // SAFETY: `key` and `value` are null, or C strings that outlive the call.
+        checked(unsafe { syscall(libc::SYS_fsconfig, context, command, key, value, 0) }).map(drop)
     }
 }
 
@@ -121,6 +166,9 @@ pub fn with_file_permissions_of(id: u32, mount: impl FnOnce() -> io::Result<()>)
         };
         if now == (uid, gid) { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EPERM)) }
     };
+    // Otherwise one thread could find the process as another has left it for the moment, and keep it so.
+    static SWITCHING: Mutex<()> = Mutex::new(());
+    let _alone = SWITCHING.lock();
     let (capabilities, dumpable) = (thread::capabilities(None)?, process::dumpable_behavior()?);
     thread::set_thread_groups(&[])?;
     switch(id, id)?;
@@ -139,20 +187,14 @@ pub fn with_file_permissions_of(id: u32, mount: impl FnOnce() -> io::Result<()>)
 /// Makes an overlay forget the names that it has looked up and that no process is using.
 pub fn remount(overlay: BorrowedFd<'_>, access: Access) -> io::Result<()> {
     const PICK_CLOEXEC_EMPTY_PATH: u32 = 1 | 8;
-    const SET_FLAG: u32 = 0;
-    const RECONFIGURE: u32 = 7;
     let (overlay, flags) = (overlay.as_raw_fd(), PICK_CLOEXEC_EMPTY_PATH);
     // SAFETY: the path is a C string that outlives the call.
     let context = owned(unsafe { syscall(libc::SYS_fspick, overlay, c"".as_ptr(), flags) })?;
-    let configure = |command: u32, key: *const libc::c_char| {
-        let context = context.as_raw_fd();
-        // SAFETY: `key` is null or a C string that lasts, as the command wants, and takes no value.
-        checked(unsafe { syscall(libc::SYS_fsconfig, context, command, key, null::<u8>(), 0) })
-    };
+    let context = FileSystem(context);
     if access == Access::ReadOnly {
-        configure(SET_FLAG, c"ro".as_ptr())?;
+        context.set(c"ro", None)?;
     }
-    configure(RECONFIGURE, null()).map(drop)
+    context.configure(RECONFIGURE, None, None)
 }
 
 /// Makes the working directory the root of this mount namespace, and removes all other mounts.

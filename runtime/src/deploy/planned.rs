@@ -6,7 +6,6 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::changes::{self, Fault};
-use super::runner::Prepared;
 use super::{Execution, Observer, Report, Runner};
 use crate::catalog::Hook;
 use crate::log;
@@ -39,8 +38,7 @@ impl Runner<'_> {
         let machine = observe_machine_for_run(paths);
         let spec = planned_spec(group, &hook.rules, &hook.provider, manifest, &machine, planning)
             .with_context(|| format!("the group {group} cannot run"))?;
-        let prepared =
-            Prepared { artifact: self.compile(&hook, observer)?, hook, spec, signed_by: None };
+        let prepared = self.prepare_with(hook, spec, observer)?;
 
         let spec = prepared.spec.clone();
         let sandbox = Sandbox::create_after(Some(earlier), spec, paths, &mut self.workers)?;

@@ -20,6 +20,7 @@ use crate::sandbox::{Sandbox, Workers, observe_machine_for_run};
 use crate::signing::{self, Signer};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
+use crate::workspace::{Running, Tenant};
 use crate::{files, log, signal};
 
 const MESSAGE_LIMIT: usize = 16 << 10;
@@ -41,6 +42,8 @@ pub struct Prepared {
     pub(super) artifact: PathBuf,
     /// Who signed the deployment, if policy asked.
     pub(super) signed_by: Option<Signer>,
+    /// Keeps a tenant from being reset.
+    pub(super) _tenant: Option<Running>,
 }
 
 /// Follows one run from just before its hook begins.
@@ -135,7 +138,23 @@ impl<'a> Runner<'a> {
     pub fn prepare(&self, hook: Rc<Hook>, observer: &mut dyn Observer) -> Result<Prepared> {
         let spec = hook.spec(&observe_machine_for_run(&self.setup.paths));
         let spec = spec.with_context(|| format!("the group {} cannot run", hook.grant.group))?;
-        Ok(Prepared { artifact: self.compile(&hook, observer)?, hook, spec, signed_by: None })
+        self.prepare_with(hook, spec, observer)
+    }
+
+    /// Compiles the hook and, if its group is a tenant, gives the spec that tenant's ids.
+    pub(super) fn prepare_with(
+        &self,
+        hook: Rc<Hook>,
+        mut spec: SandboxSpec,
+        observer: &mut dyn Observer,
+    ) -> Result<Prepared> {
+        let (artifact, Setup { paths, policy, .. }) = (self.compile(&hook, observer)?, self.setup);
+        let admit = || Tenant::admit(&spec.grant.group, policy.max_tenants(), paths);
+        let tenant = spec.grant.has_own_ids().then(admit).transpose()?;
+        if let Some(running) = &tenant {
+            spec.give_ids(running.tenant.ids.base);
+        }
+        Ok(Prepared { hook, spec, artifact, signed_by: None, _tenant: tenant })
     }
 
     pub fn compile(&self, hook: &Hook, observer: &mut dyn Observer) -> Result<PathBuf> {
@@ -302,7 +321,11 @@ impl<'a> Runner<'a> {
             }
             Ending::Failed(cause) => explained(&cause),
             Ending::Unloadable(cause) => format!("failed to load the compiled hook: {cause}"),
-            Ending::Cancelled(why) if grant.changes != Changes::Direct => why.to_string(),
+            Ending::Cancelled(why)
+                if matches!(grant.changes, Changes::Commit | Changes::Discard) =>
+            {
+                why.to_string()
+            }
             Ending::Cancelled(why) => format!("{why}; the hook may have done a part of its work"),
             Ending::Interrupted => INTERRUPTED.into(),
         };

@@ -10,14 +10,16 @@ pub mod os_collect_config;
 mod os_refresh_config;
 mod rebuild_deployed;
 mod systemctl;
+mod without_systemd;
 
 use std::ffi::CString;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use crate::capability::services::NO_SYSTEMD;
 use crate::catalog::builtin;
 use crate::files::DOCUMENT_LIMIT;
 use crate::log;
@@ -57,7 +59,9 @@ pub fn dispatch() -> Option<ExitCode> {
         }))
     };
 
-    if systemctl::NAMES.contains(&name) {
+    if systemctl::NAMES.contains(&name) && Path::new(NO_SYSTEMD).exists() {
+        Some(without_systemd::main(name))
+    } else if systemctl::NAMES.contains(&name) {
         Some(systemctl::main(name))
     } else if let Some((_, main)) = PROGRAMS.iter().find(|(known, _)| *known == name) {
         run(main)

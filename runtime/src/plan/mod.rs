@@ -30,9 +30,11 @@ use crate::catalog::Hook;
 use crate::changes::{ChangeKind, Preview, Source, Style};
 use crate::deploy::{Observer, PlannedRun, Report, Runner, Setup};
 use crate::model::{Deployment, DeploymentId, Entry, Group, Kind, Raw};
+use crate::paths::Paths;
 use crate::policy::{Changes, Planning, Purpose};
 use crate::run::{Checkpoints, ServiceCall, Simulation, stop};
-use crate::sandbox::{Earlier, ScratchDir};
+use crate::sandbox::{Earlier, ScratchDir, await_removals};
+use crate::workspace::Tenant;
 use needs::{Needs, may_serve_units};
 
 /// Is told of each deployment as it is planned.
@@ -49,6 +51,7 @@ pub trait Audience: Observer {
 /// mounted when its layers are removed.
 pub struct Planner<'a> {
     setup: &'a Setup,
+    real_paths: &'a Paths,
     runner: Runner<'a>,
     planning: Planning,
     earlier: Earlier,
@@ -61,10 +64,14 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     /// `setup` has the workspace's paths.
-    pub fn new(workspace: &Workspace, setup: &'a Setup, purpose: Purpose) -> Result<Self> {
+    pub fn new(workspace: &'a Workspace, setup: &'a Setup, purpose: Purpose) -> Result<Self> {
         let dir = ScratchDir::create(&setup.paths, None)?;
+        // Each time through starts from the tenants as they really are.
+        await_removals();
+        Tenant::remove_copies(&workspace.paths)?;
         Ok(Self {
             setup,
+            real_paths: &workspace.real_paths,
             runner: Runner::new(setup),
             planning: workspace.planning(purpose),
             earlier: Earlier::new(workspace.dir(), dir.path())?,
@@ -116,6 +123,10 @@ impl<'a> Planner<'a> {
         deployment: &Deployment,
         audience: &mut dyn Audience,
     ) -> Result<Prediction> {
+        if hook.grant.has_own_ids() {
+            let limit = self.setup.policy.max_tenants();
+            Tenant::copy_for_plan(&hook.grant.group, limit, self.real_paths, &self.setup.paths)?;
+        }
         let mut simulation = self.simulation.continued();
         let (earlier, paths) = (self.earlier.clone(), self.setup.paths.clone());
         simulation.checkpoints = Some(Checkpoints::new(earlier, paths));
@@ -143,7 +154,7 @@ impl<'a> Planner<'a> {
         let is_kept = match run.spec.grant.changes {
             Changes::Direct => true,
             Changes::Commit => run.has_gone_well(deployment),
-            Changes::Discard => false,
+            Changes::Discard | Changes::Keep => false,
         };
         let (mut scratch, listed): (Vec<_>, _) =
             preview.list().into_iter().partition(|change| change.is_scratch);

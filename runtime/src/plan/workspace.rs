@@ -24,6 +24,7 @@ pub struct Workspace {
     _parent: PlansDir,
     /// The caller's, with the state directory moved here.
     pub paths: Paths,
+    pub(super) real_paths: Paths,
     planning: Planning,
 }
 
@@ -53,6 +54,7 @@ impl Workspace {
             dir,
             _parent: parent,
             paths: moved,
+            real_paths: paths.clone(),
             planning: Planning { purpose, allow_http, scratch, hidden },
         })
     }

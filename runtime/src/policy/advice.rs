@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{generalized, header};
-use super::{Grant, Limit, Rules};
+use super::{Changes, Grant, Limit, Rules};
 use crate::capability::toml_line;
 use crate::paths::Paths;
 
@@ -75,6 +75,13 @@ impl Grant {
         let (key, what, value) = self.limits.describe(limit);
         let value = value.unwrap_or_else(|| "the system's own".into());
         let table = self.table_line();
+        if self.changes == Changes::Keep && matches!(limit, Limit::Disk | Limit::Files) {
+            return format!(
+                "its workspace is full ({key} = {value}); delete files in its next deployment, \
+                 raise `{key}` under {table} in policy, or run `heatshield workspace reset {}`",
+                self.group
+            );
+        }
         format!(
             "the hook went past its limit on {what} ({key} = {value}); to allow more, raise `{key}` under {table} in policy"
         )

@@ -113,6 +113,11 @@ impl Machine {
         Some(User { uid: id, gid: id })
     }
 
+    /// Whether those below 2³¹ are all mapped, as they are outside a user namespace.
+    pub(super) fn has_every_id(&self) -> bool {
+        self.mapped_uids.iter().any(|ids| ids.start == 0 && ids.end >= 1 << 31)
+    }
+
     fn can_become(&self, user: User) -> bool {
         let is_mapped = self.mapped_uids.iter().any(|ids| ids.contains(&user.uid.into()));
         self.is_root && user.uid != 0 && is_mapped

@@ -103,6 +103,8 @@ pub enum Changes {
     Commit,
     /// They go to a private copy, which is thrown away.
     Discard,
+    /// They go to the group's own copy, its workspace, and stay there for its next run.
+    Keep,
 }
 
 /// Which components a template may bring.
@@ -208,7 +210,7 @@ impl Rules {
         );
         ensure!(
             !is_isolated || changes != Changes::Direct,
-            "exec = \"isolated\" always has a private copy; use changes = \"commit\" or \"discard\""
+            "exec = \"isolated\" always has a private copy; use changes = \"commit\", \"discard\" or \"keep\""
         );
         ensure!(
             !is_isolated || self.user.is_none(),
@@ -221,6 +223,10 @@ impl Rules {
         ensure!(
             self.services.0.is_empty() || changes != Changes::Discard,
             "`services` would change the machine, and changes = \"discard\" must not; remove one"
+        );
+        ensure!(
+            self.services.0.is_empty() || changes != Changes::Keep,
+            "`services` would change the machine, and changes = \"keep\" must not; remove one"
         );
         ensure!(is_isolated || self.tcp.0.is_empty(), "`tcp` needs exec = \"isolated\"");
         ensure!(self.tcp.0.len() <= ADDRESS_LIMIT, "`tcp` takes at most {ADDRESS_LIMIT} addresses");
@@ -289,6 +295,11 @@ impl Grant {
         }
     }
 
+    /// Whether its group is a tenant, which has a range of ids to itself.
+    pub fn has_own_ids(&self) -> bool {
+        self.pattern.is_some() || self.changes == Changes::Keep
+    }
+
     pub(super) fn capabilities(&self) -> [&dyn Capability; 6] {
         [&self.exec, &self.files, &self.http, &self.tcp, &self.services, &self.env]
     }
@@ -306,7 +317,9 @@ impl Grant {
             Refusal::Files(refusal) => refusal.remedy(&self.files),
             Refusal::Programs(refusal) => Some(refusal.remedy(&self.group)),
             Refusal::Http(refusal) => Some(refusal.remedy(&self.http)),
-            Refusal::Services(_) if self.changes == Changes::Discard => None,
+            Refusal::Services(_) if matches!(self.changes, Changes::Discard | Changes::Keep) => {
+                None
+            }
             Refusal::Services(refusal) => refusal.remedy(&self.services),
         }
     }
@@ -328,7 +341,7 @@ impl Grant {
         let only_read =
             Files { read: [&self.files.read[..], &self.files.write].concat(), write: Vec::new() };
         match self.changes {
-            Changes::Discard => only_read.amounts_to_root(paths),
+            Changes::Discard | Changes::Keep => only_read.amounts_to_root(paths),
             Changes::Commit if self.files.writes_whole_system() => Some(
                 "it writes /etc, /usr and /var, which is root with a preview and rollback".into(),
             ),

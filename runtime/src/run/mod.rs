@@ -117,6 +117,9 @@ pub struct Activity {
     /// The Landlock ABI that the kernel enforced in full, or 0.
     pub landlock_abi: i32,
     pub limited_by: LimitedBy,
+    /// With `changes = "keep"`: the bytes that its workspace held at the end, scratch included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_size: Option<u64>,
 }
 
 /// Has the sandbox's worker load a compiled hook.
@@ -143,7 +146,7 @@ impl RunHandle {
         let (landlock_abi, limited_by) = (sandbox.spec.landlock_abi, sandbox.spec.limited_by);
         let mut activity = Activity { landlock_abi, limited_by, ..Activity::default() };
         let mut watch = Watch::new(&mut sandbox.worker, grant.limits.clone(), canceller, monitor)?;
-        watch.poll_disk(sandbox.disk_usage());
+        watch.poll_disk(sandbox.disk_usage()?);
 
         let mut service_failure = None;
         let said = watch.send(&mut sandbox.worker, &protocol::encode(&())?).and_then(|()| {
@@ -169,7 +172,12 @@ impl RunHandle {
             sandbox.kill();
         }
         let findings = sandbox.findings();
-        let (finished, view) = sandbox.finish(workers, || watch.finish());
+        let (mut finished, view) = sandbox.finish(workers, || watch.finish());
+        if let Some(workspace) = view.as_ref().and_then(View::workspace) {
+            // Heat must hear of no success that a power cut could undo.
+            finished = finished.and(workspace.sync().map_err(Halt::from));
+            activity.workspace_size = Some(workspace.usage().bytes);
+        }
 
         let ending = match (said, finished) {
             (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),

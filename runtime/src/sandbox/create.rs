@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::cgroup::Cgroup;
 use super::directories::Directories;
@@ -12,11 +12,12 @@ use super::init::{Init, Namespaces};
 use super::network::Network;
 use super::scratch::ScratchDir;
 use super::tracer::{Attempts, Tracer};
-use super::view::{CONFIG, Earlier, Plan, View};
+use super::view::{CONFIG, Earlier, Plan, Store, View};
 use super::{Programs, Sandbox, Workers};
 use crate::model::Exec;
 use crate::paths::Paths;
-use crate::policy::{Grant, LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
+use crate::policy::{Changes, Grant, LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
+use crate::workspace::{Tenant, Workspace};
 
 /// Whether a run's programs get processes and a network of their own.
 pub(super) fn needs_namespaces(spec: &SandboxSpec) -> bool {
@@ -89,14 +90,26 @@ impl Sandbox {
             return Ok(None);
         }
         Directories::create_direct_grants(spec)?;
-        let dir = ScratchDir::create(paths, None)?;
-        if let Some(earlier) = earlier.filter(|_| spec.stands_in_for_host()) {
+        let store = Self::store_for(spec, paths)?;
+        if let (Some(earlier), Store::Scratch(dir)) = (earlier, &store)
+            && spec.stands_in_for_host()
+        {
             // There is none before the group's first run.
             let _ = fs::rename(earlier.config_dir(&spec.grant.group), dir.path().join(CONFIG));
         }
         let plan = earlier.map_or_else(|| Plan::of_run(spec), |earlier| Plan::after(earlier, spec));
-        let view = plan.and_then(|plan| View::create(&plan, Some(dir)));
+        let view = plan.and_then(|plan| View::create(plan, store));
         view.map(Some).map_err(|error| without_view(spec, error))
+    }
+
+    fn store_for(spec: &SandboxSpec, paths: &Paths) -> Result<Store> {
+        let Grant { group, changes, limits, .. } = &spec.grant;
+        if *changes != Changes::Keep {
+            return ScratchDir::create(paths, None).map(Store::Scratch);
+        }
+        let tenant = Tenant::find(group, paths)?.context("its tenant has not been admitted")?;
+        let workspace = Workspace::for_run(&tenant, limits);
+        Ok(Store::Kept(workspace.context("failed to open its workspace")?.into()))
     }
 
     fn move_into_view(&mut self, namespaces: Namespaces) -> Result<()> {

@@ -127,7 +127,7 @@ impl Init {
 
     fn with_spec(mut process: Helper, spec: &Spec) -> Result<Self> {
         protocol::send(&mut process.socket, spec)?;
-        let root_of_copy = spec.wall.root_of.as_ref().map(|_| super::view::COPY_IDS.base);
+        let root_of_copy = spec.view.as_ref().and_then(|view| view.root_uid);
         let uid = root_of_copy.or(spec.wall.user.map(|user| user.uid));
         let (holds_calls, leaves_orphans) = (!spec.held_calls.is_empty(), spec.view.is_none());
         Ok(Self { process, uid, has_processes: false, holds_calls, leaves_orphans })

@@ -10,7 +10,7 @@ use rustix::process::{geteuid, getpid};
 use super::cgroup;
 use super::create::held_calls;
 use super::init::{Init, Namespaces};
-use super::view::{Plan, View, resolved};
+use super::view::{Plan, Store, View, resolved};
 use crate::confine::{self, Wall};
 use crate::paths::Paths;
 use crate::policy::{Limits, Machine, Rules, SandboxSpec, SpecRefusal, ViewKind};
@@ -50,7 +50,7 @@ pub fn observe_machine_for_run(paths: &Paths) -> Machine {
 
 fn try_view(paths: &Paths, kind: ViewKind) -> Result<(), String> {
     static TRIED: [OnceLock<Result<(), String>>; 4] = [const { OnceLock::new() }; 4];
-    let trial = || Plan::of_system(kind).and_then(|plan| make_and_enter(paths, &plan, Vec::new()));
+    let trial = || Plan::of_system(kind).and_then(|plan| make_and_enter(paths, plan, Vec::new()));
     let trial = || trial().map_err(|error| format!("{error:#}"));
     TRIED[kind as usize].get_or_init(trial).clone()
 }
@@ -61,17 +61,17 @@ pub fn try_copy(spec: &SandboxSpec, paths: &Paths) -> Result<(), SpecRefusal> {
         return Ok(());
     }
     let plan = Plan::of_run(spec);
-    let tried = plan.and_then(|plan| make_and_enter(paths, &plan, held_calls(&spec.grant)));
+    let tried = plan.and_then(|plan| make_and_enter(paths, plan, held_calls(&spec.grant)));
     tried.map_err(|error| SpecRefusal::no_copy(&format!("{error:#}")))
 }
 
 /// It writes nothing on the machine, since `doctor` must leave that as it was.
-fn make_and_enter(paths: &Paths, plan: &Plan, held_calls: Vec<libc::c_long>) -> Result<()> {
+fn make_and_enter(paths: &Paths, plan: Plan, held_calls: Vec<libc::c_long>) -> Result<()> {
     if plan.is_copy() {
         check_takes_upper_layers(&paths.state("work"))?;
     }
     let namespaces = Namespaces::start();
-    let view = View::create(plan, None);
+    let view = View::create(plan, Store::Memory);
     let (view, (process, _)) = (view?, namespaces.finish()?);
     let limits = Limits::new(&Rules::default());
     Init::in_view(process, view.entry(), Wall::default(), &limits, held_calls)?

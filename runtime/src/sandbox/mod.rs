@@ -43,9 +43,9 @@ use network::{Destinations, Network};
 use pause::Paused;
 pub use scratch::{PlansDir, ScratchDir};
 use tracer::{Findings, Tracer};
+use usage::NewFiles;
 pub use usage::{DiskUsage, Poller};
-use view::COPY_IDS;
-pub use view::{Earlier, View, await_removals, copyable_scratch, resolved};
+pub use view::{Earlier, View, await_removals, copyable_scratch, resolved, unshown_mounts};
 pub use workers::Workers;
 
 use crate::capability::programs;
@@ -56,6 +56,7 @@ use crate::model::Exec;
 use crate::paths::Paths;
 use crate::policy::{Identity, Limit, SandboxSpec};
 use crate::worker::protocol::{Call, Job};
+use crate::workspace::COPY_IDS;
 
 /// How long processes have to end by themselves between SIGTERM and SIGKILL.
 pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
@@ -166,18 +167,24 @@ impl Sandbox {
             Identity::Agent => geteuid().as_raw()..=geteuid().as_raw(),
             Identity::AgentOverridingModes => 0..=u32::MAX,
             // This leaves out the kernel's files, whose modes the whole machine shares.
-            Identity::RootOfCopy => COPY_IDS.base..=COPY_IDS.base + COPY_IDS.count - 1,
+            Identity::RootOfCopy => {
+                let first = self.spec.first_id.unwrap_or(COPY_IDS.base);
+                first..=first + COPY_IDS.count - 1
+            }
         }
     }
 
     /// Measures the files that the run makes from now on, if it has a limit on them.
-    pub fn disk_usage(&self) -> Option<DiskUsage> {
+    pub fn disk_usage(&self) -> Result<Option<DiskUsage>> {
+        if let Some(workspace) = self.view.as_ref().and_then(View::workspace) {
+            return workspace.enforce().map(|meter| Some(DiskUsage::OfWorkspace(meter)));
+        }
         let dirs = match self.view.as_ref().and_then(View::dir) {
             Some(own) if self.layout().is_some() => vec![own.into()],
             Some(own) => [own.into()].into_iter().chain(self.directories.direct_grants()).collect(),
             None => self.directories.writable().map(PathBuf::from).collect(),
         };
-        DiskUsage::new(&self.spec, dirs)
+        Ok(NewFiles::new(&self.spec, dirs).map(DiskUsage::OfRun))
     }
 
     /// Where the run's changes are, if it has a private copy.

@@ -1,21 +1,16 @@
 //! Directories that last as long as one run, and their removal, whatever the run left in them.
 
 use std::fs::{self, Permissions};
-use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::Dir;
 use rustix::process::{Pid, geteuid, getpid};
 
 use crate::confine::tree;
 use crate::files;
 use crate::paths::Paths;
 use crate::policy::User;
-
-/// Each level that a removal descends takes descriptors and stack.
-const DESCENT_LIMIT: u32 = 32;
 
 /// Where plans work, in /var/tmp. Unlike /tmp, that is on disk nearly everywhere.
 const PLANS: &str = "heatshield-plans";
@@ -65,7 +60,7 @@ impl ScratchDir {
         // Another plan may have just ended, and removed it.
         let made = create().or_else(|_| create()).or_else(|_| create())?;
         for dir in files::list(&parent.0)?.iter().filter(|dir| is_abandoned(dir)) {
-            let _ = remove(dir);
+            let _ = files::remove_tree(dir);
         }
         Ok((made, parent))
     }
@@ -86,7 +81,7 @@ impl ScratchDir {
 
 impl Drop for ScratchDir {
     fn drop(&mut self) {
-        let _ = remove(&self.0);
+        let _ = files::remove_tree(&self.0);
     }
 }
 
@@ -94,7 +89,7 @@ impl Drop for ScratchDir {
 pub fn remove_abandoned(paths: &Paths) {
     for dir in files::list(&paths.state("work")).unwrap_or_default() {
         if is_abandoned(&dir) {
-            let _ = remove(&dir);
+            let _ = files::remove_tree(&dir);
         }
     }
 }
@@ -113,34 +108,10 @@ fn is_abandoned(dir: &Path) -> bool {
     })
 }
 
-/// Between two polls a run can nest directories deeper than `fs::remove_dir_all` can follow. So
-/// what lies too deep is moved to the top, and removed from there in a later round.
-fn remove(path: &Path) -> io::Result<()> {
-    let top = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-    while empty(&top, &top, 0)? > 0 {}
-    fs::remove_dir(path)
-}
-
-/// Returns how many directories it moved to `top`.
-fn empty(dir: &Dir, top: &Dir, depth: u32) -> io::Result<usize> {
-    let mut moved = 0;
-    for entry in dir.entries()? {
-        let entry = entry?;
-        if !entry.file_type()?.is_dir() {
-            entry.remove_file()?;
-        } else if depth == DESCENT_LIMIT {
-            dir.rename(entry.file_name(), top, uuid::Uuid::new_v4().to_string())?;
-            moved += 1;
-        } else {
-            moved += empty(&entry.open_dir()?, top, depth + 1)?;
-            entry.remove_dir()?;
-        }
-    }
-    Ok(moved)
-}
-
 #[cfg(test)]
 mod tests {
+    use cap_std::fs::Dir;
+
     use super::*;
 
     #[test]

@@ -10,6 +10,7 @@ use cap_std::fs::{Dir, MetadataExt as _};
 
 use crate::confine::tree::{self, Process};
 use crate::policy::{Limit, Limits, SandboxSpec, ViewKind};
+use crate::workspace::Meter;
 
 const INTERVAL: Duration = Duration::from_millis(50);
 /// A deeper tree counts as too many files, since nothing could walk or delete it safely.
@@ -71,9 +72,33 @@ pub fn process_breach(tree: &[Process], limits: &Limits) -> Option<Limit> {
     processes.or(over(limits.memory, |process| process.memory).then_some(Limit::Memory))
 }
 
+/// What `disk` and `files` bound.
+#[derive(Clone)]
+pub enum DiskUsage {
+    OfRun(NewFiles),
+    OfWorkspace(Meter),
+}
+
+impl DiskUsage {
+    pub fn breach(&self) -> Option<Limit> {
+        match self {
+            Self::OfRun(files) => files.breach(),
+            Self::OfWorkspace(meter) => meter.breach(),
+        }
+    }
+
+    /// For when the run's processes have ended.
+    pub fn final_breach(self) -> Option<Limit> {
+        match self {
+            Self::OfRun(files) => files.final_breach(),
+            Self::OfWorkspace(meter) => meter.final_breach(),
+        }
+    }
+}
+
 /// What a run has made or changed in the directories that it may write.
 #[derive(Clone)]
-pub struct DiskUsage {
+pub struct NewFiles {
     /// The config dir comes first.
     dirs: Vec<PathBuf>,
     since: SystemTime,
@@ -85,7 +110,7 @@ pub struct DiskUsage {
     walks_all: bool,
 }
 
-impl DiskUsage {
+impl NewFiles {
     pub(super) fn new(spec: &SandboxSpec, dirs: Vec<PathBuf>) -> Option<Self> {
         let limits = &spec.grant.limits;
         limits.disk.or(limits.files)?;
@@ -101,7 +126,7 @@ impl DiskUsage {
         })
     }
 
-    pub fn breach(&self) -> Option<Limit> {
+    fn breach(&self) -> Option<Limit> {
         let mut used = (0, 0);
         self.dirs.iter().find_map(|path| {
             let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).ok()?;
@@ -110,7 +135,7 @@ impl DiskUsage {
     }
 
     /// An operator's hook may be granted all of `/`, which is too much to walk after every run.
-    pub fn final_breach(mut self) -> Option<Limit> {
+    fn final_breach(mut self) -> Option<Limit> {
         if !self.walks_all {
             self.dirs.truncate(1);
         }

@@ -21,6 +21,8 @@ use crate::paths::Paths;
 /// Where a program in a private copy finds the pass, and the machine's own `systemctl`.
 pub const SOCKET: &str = "/run/heatshield/services.sock";
 pub const REAL_SYSTEMCTL: &str = "/run/heatshield/real/systemctl";
+/// This file is there if the copy is a workspace.
+pub const NO_SYSTEMD: &str = "/run/heatshield/no-systemd";
 
 /// Where `systemctl enable` makes links, by itself and for an init script.
 #[rustfmt::skip]

@@ -12,9 +12,10 @@ use crate::files;
 use crate::http::Client;
 use crate::model::{Exec, Group, Manifest};
 use crate::paths::{self, Paths};
-use crate::policy::{self, Policy, Provider, SpecRefusal, TableName};
+use crate::policy::{self, Changes, Policy, Provider, SpecRefusal, TableName};
 use crate::sandbox::{observe_machine, try_copy};
 use crate::signing::Key;
+use crate::workspace::try_hard_bound;
 
 /// What systemd gives the agent.
 const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -136,9 +137,18 @@ fn examine(
     };
     let fix = "run heatshield.service, outside a container, on Linux 6.12 or later with Landlock";
     let missing = spec.missing_walls.iter();
-    let missing = Vec::from_iter(
+    let mut missing = Vec::from_iter(
         missing.map(|wall| Finding::warning(format!("a wall is missing: {wall}"), fix)),
     );
+    if spec.grant.changes == Changes::Keep && reach != Reach::PolicyAlone {
+        missing.extend(try_hard_bound(paths, group).err().map(|cause| {
+            let message = format!("`disk` is polled, so a tenant can overshoot it: {cause}");
+            Finding::warning(
+                message,
+                "install e2fsprogs and `modprobe loop`, then reset workspaces",
+            )
+        }));
+    }
     let prunes = is_pattern && hook.as_ref().is_some_and(|hook| hook.component.manifest.prune);
     let unpruned = prunes.then(|| {
         let message = "its hook cleans up after withdrawn deployments, but not for a pattern";

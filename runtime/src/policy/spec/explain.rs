@@ -40,6 +40,7 @@ impl SandboxSpec {
             Changes::Direct => None,
             Changes::Commit => Some("commit: those inside `write` are applied, all or none"),
             Changes::Discard => Some("discard: none reaches the machine"),
+            Changes::Keep => Some("keep: they stay in its workspace, which `disk` bounds"),
         };
         let lines = [
             ("also sees", (self.view.kind != ViewKind::Machine).then_some(sees)),
@@ -50,11 +51,16 @@ impl SandboxSpec {
     }
 
     fn explain_user(&self) -> String {
+        let awaits_ids = self.grant.has_own_ids() && self.first_id.is_none();
         match (self.identity, &self.grant.user) {
             (Identity::User(_), Some(name)) => name.clone(),
+            (Identity::User(_), None) if awaits_ids => "a uid that no other tenant has".into(),
             (Identity::User(user), None) => format!("uid {}", user.uid),
             (Identity::Agent, _) => "the agent's, without capabilities".into(),
             (Identity::AgentOverridingModes, _) => "the agent's, able to write any file".into(),
+            (Identity::RootOfCopy, _) if self.grant.has_own_ids() => {
+                "root, of its copy only, with ids that no other tenant has".into()
+            }
             (Identity::RootOfCopy, _) => "root, of its copy only".into(),
         }
     }

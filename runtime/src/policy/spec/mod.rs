@@ -33,6 +33,9 @@ pub struct SandboxSpec {
     /// Whether the code is a template author's, which never runs behind a weaker wall.
     pub tenant: bool,
     pub identity: Identity,
+    /// The first of a tenant's own ids, once it has been admitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_id: Option<u32>,
     pub view: View,
     pub environment: Environment,
     /// The Landlock ABI to use; 0 is none.
@@ -167,6 +170,7 @@ pub fn spec(
         grant,
         tenant,
         identity,
+        first_id: None,
         view,
         environment,
         landlock_abi,
@@ -189,7 +193,7 @@ fn outputs_dir(group: &Group, machine: &Machine) -> PathBuf {
 fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<String>), SpecRefusal> {
     let kind = match (grant.exec, grant.changes) {
         (Exec::Isolated, _) => ViewKind::RootCopy,
-        (_, Changes::Commit | Changes::Discard) => ViewKind::Copy,
+        (_, Changes::Commit | Changes::Discard | Changes::Keep) => ViewKind::Copy,
         (Exec::Confined, Changes::Direct) => ViewKind::Private,
         (Exec::None | Exec::Host, Changes::Direct) => return Ok((ViewKind::Machine, None)),
     };
@@ -244,7 +248,15 @@ fn identity(grant: &Grant, machine: &Machine) -> Result<Identity, SpecRefusal> {
     let files = &grant.files;
     let uses_roots_files = grant.exec == Exec::Host || files.read.len() + files.write.len() > 0;
     match machine.dedicated_user() {
-        Some(user) if is_tenant(grant) || !uses_roots_files => Ok(Identity::User(user)),
+        Some(user) if is_tenant(grant) || !uses_roots_files => {
+            if grant.has_own_ids() && !machine.has_every_id() {
+                return Err(SpecRefusal {
+                    cause: "a tenant needs ids of its own, which this user namespace lacks".into(),
+                    fix: "run the agent outside a container, or name a `user` in policy".into(),
+                });
+            }
+            Ok(Identity::User(user))
+        }
         None if is_tenant(grant) && machine.is_root => Err(SpecRefusal {
             cause: "it never runs as root, and this user namespace has no other user".into(),
             fix: "map more ids into the namespace".into(),
@@ -336,6 +348,16 @@ fn directory(entry: &str, locations: &BTreeMap<String, PathBuf>) -> Result<Polic
         format!("the manifest asks for {entry:?}, which is neither absolute nor one of its [paths]")
     })?;
     path.as_path().try_into()
+}
+
+impl SandboxSpec {
+    /// Gives the run of a tenant its own ids. The first takes the place of the user `heatshield`.
+    pub fn give_ids(&mut self, first: u32) {
+        self.first_id = Some(first);
+        if self.identity.user().is_some() && self.grant.user.is_none() {
+            self.identity = Identity::User(User { uid: first, gid: first });
+        }
+    }
 }
 
 impl Identity {

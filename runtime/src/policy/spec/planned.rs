@@ -129,12 +129,12 @@ impl Rules {
         self.pattern.is_some()
             || group.is_wasm()
             || self.exec == Exec::Confined
-            || self.changes() == Changes::Discard
+            || matches!(self.changes(), Changes::Discard | Changes::Keep)
     }
 
     fn grants_nothing(&self) -> bool {
         self.exec == Exec::None
-            && self.changes() != Changes::Discard
+            && !matches!(self.changes(), Changes::Discard | Changes::Keep)
             && self.read.is_empty()
             && self.write.is_empty()
             && self.http.0.is_empty()

@@ -3,7 +3,7 @@
 //! Each file system, and each granted directory of a copy, is a stack of layers:
 //!
 //! ```text
-//! upper    what the run wrote; on disk, and only in a copy
+//! upper    what the run wrote; on disk, only in a copy, and with "keep" in its workspace
 //! seed     masks, stand-ins, mount points and copies of granted files; in memory
 //! earlier  only in a plan: what its earlier deployments changed
 //! filter   an overlay that reads the machine as `nobody` does; not under a grant, nor under
@@ -16,6 +16,7 @@
 
 mod build;
 mod earlier;
+mod kept;
 mod log_sink;
 mod mount_table;
 mod own_dirs;
@@ -39,6 +40,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
 pub use earlier::Earlier;
+pub use kept::unshown_mounts;
 use log_sink::LogSink;
 pub(super) use own_dirs::CONFIG;
 pub use plan::{Plan, TEMPORARY, resolved};
@@ -48,10 +50,7 @@ use crate::confine::mounts::{self, Access, PLAIN_FILES, READ_ONLY};
 use crate::confine::{self, namespaces, path_of};
 use crate::policy::ViewKind;
 use crate::sandbox::scratch::ScratchDir;
-
-/// The ids of root's copy. They lie above those that `useradd` and systemd give to containers, and
-/// below 2³¹, which some programs take for negative.
-pub const COPY_IDS: IdMap = IdMap { base: 0x7000_0000, count: 65_536 };
+use crate::workspace::{COPY_IDS, Workspace};
 
 /// Views that are being taken down.
 static REMOVALS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
@@ -74,8 +73,18 @@ struct Parts {
     /// The file system of the seeds, which the layout names by this descriptor.
     scaffold: OwnedFd,
     namespace: OwnedFd,
-    /// Holds the upper layers and the scratch directories.
-    dir: Option<ScratchDir>,
+    /// A tenant's own.
+    _user_namespace: Option<OwnedFd>,
+    store: Store,
+}
+
+/// What holds a view's upper layers and its scratch directories.
+pub enum Store {
+    /// For a trial.
+    Memory,
+    /// An empty directory on disk.
+    Scratch(ScratchDir),
+    Kept(Box<Workspace>),
 }
 
 /// The ways by which root's other processes reach a view, while the pass holds it.
@@ -83,25 +92,34 @@ struct Parts {
 pub struct Entry {
     pub root: PathBuf,
     pub user_namespace: Option<PathBuf>,
+    /// The machine's uid for root of that namespace.
+    pub root_uid: Option<u32>,
     mount_namespace: PathBuf,
 }
 
 impl View {
-    /// `dir` is an empty directory on disk. Without one, as for a trial, all is in memory.
-    pub fn create(plan: &Plan, dir: Option<ScratchDir>) -> Result<Self> {
+    pub fn create(mut plan: Plan, mut store: Store) -> Result<Self> {
         let began = SystemTime::now();
-        let user_namespace = (plan.kind == ViewKind::RootCopy).then(user_namespace).transpose()?;
+        if let Store::Kept(workspace) = &mut store {
+            kept::begin(workspace, &mut plan)?;
+        }
+        let (plan, has_root) = (&plan, plan.kind == ViewKind::RootCopy);
+        let own = plan.own_ids.filter(|_| has_root).map(new_user_namespace).transpose()?;
+        let shared = (has_root && own.is_none()).then(user_namespace).transpose()?;
+        let user_namespace = own.as_ref().or(shared);
         // The thread's mounts, umask and groups go with it.
-        let build = || build::build(plan, dir, user_namespace.map(AsFd::as_fd));
+        let build = || build::build(plan, store, user_namespace.map(AsFd::as_fd));
         let built = thread::scope(|scope| scope.spawn(build).join());
-        let built = built.map_err(|_| anyhow!("making its mounts crashed"))??;
+        let mut built = built.map_err(|_| anyhow!("making its mounts crashed"))??;
         built.parts.log.as_ref().map(LogSink::drain).transpose()?;
 
         let entry = Entry {
             root: path_of(&built.parts.root),
             user_namespace: user_namespace.map(path_of),
+            root_uid: has_root.then_some(plan.ids().base),
             mount_namespace: path_of(&built.parts.namespace),
         };
+        built.parts._user_namespace = own;
         let layout = plan.is_copy().then(|| Layout {
             layers: built.layers,
             ids: plan.ids(),
@@ -138,7 +156,17 @@ impl View {
 
     /// Where all that the run writes is kept, but for direct writes to its grants.
     pub(super) fn dir(&self) -> Option<&Path> {
-        self.parts().dir.as_ref().map(ScratchDir::path)
+        match &self.parts().store {
+            Store::Scratch(dir) => Some(dir.path()),
+            Store::Memory | Store::Kept(_) => None,
+        }
+    }
+
+    pub fn workspace(&self) -> Option<&Workspace> {
+        match &self.parts().store {
+            Store::Kept(workspace) => Some(workspace),
+            Store::Memory | Store::Scratch(_) => None,
+        }
     }
 
     /// Moves the config dir out, so that it outlasts the view.
@@ -187,15 +215,18 @@ fn can_be_mapped(dir: &Path) -> bool {
     user_namespace().is_ok_and(|users| tree.and_then(|tree| tree.idmapped(users.as_fd())).is_ok())
 }
 
-/// A namespace holds nothing but its map of ids, so all the runs of a pass use one.
+/// A namespace holds nothing but its map of ids, so all the runs that are no tenant's use one.
 fn user_namespace() -> Result<&'static OwnedFd> {
     static MADE: OnceLock<OwnedFd> = OnceLock::new();
     if let Some(made) = MADE.get() {
         return Ok(made);
     }
-    let made = namespaces::new_user_namespace(COPY_IDS.base, COPY_IDS.count);
-    let made = made.context("failed to make a user namespace")?;
+    let made = new_user_namespace(COPY_IDS)?;
     Ok(MADE.get_or_init(|| made))
+}
+
+fn new_user_namespace(ids: IdMap) -> Result<OwnedFd> {
+    namespaces::new_user_namespace(ids.base, ids.count).context("failed to make a user namespace")
 }
 
 impl Entry {

@@ -14,6 +14,7 @@ use super::own_dirs::{self, THIS_BINARY};
 use super::plan::{CONTROL_DIR, Plan, Shown};
 use super::seed::Seed;
 use super::stack::Mount;
+use crate::capability::services::NO_SYSTEMD;
 use crate::confine::mounts::{self, Access};
 use crate::files;
 use crate::policy::ViewKind;
@@ -79,6 +80,9 @@ impl Builder<'_> {
             }
             (Shown::Control, _) => {
                 let seed = self.blank_mount(path)?;
+                if self.plan.is_kept {
+                    seed.file(Path::new(NO_SYSTEMD), "")?;
+                }
                 self.done.services =
                     Some(own_dirs::fill_control_dir(&seed, &mut self.done.mounts)?);
             }

@@ -7,10 +7,11 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::mount_table::MountTable;
-use super::{COPY_IDS, Earlier, stand_ins};
+use super::{Earlier, stand_ins};
 use crate::changes::IdMap;
 use crate::model::Exec;
 use crate::policy::{Changes, SandboxSpec, User, ViewKind};
+use crate::workspace::COPY_IDS;
 
 /// Anyone may write in these, and each run has its own.
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -60,7 +61,7 @@ pub enum Shown {
     },
     /// A program that asks the pass instead.
     ServiceTool,
-    /// What an earlier deployment of a plan made, and not everyone may read.
+    /// What a layer above the filter has too, and not everyone may read.
     Closed,
 }
 
@@ -68,6 +69,10 @@ pub struct Plan {
     pub kind: ViewKind,
     /// The run's user, unless it is root.
     pub(super) user: Option<User>,
+    /// `None` unless the run is a tenant's.
+    pub(super) own_ids: Option<IdMap>,
+    /// Whether the copy is a workspace, which has no way to systemd.
+    pub(super) is_kept: bool,
     /// Each path leads through no link, and comes before those inside it.
     pub(super) places: BTreeMap<PathBuf, Shown>,
     pub(super) mounts: MountTable,
@@ -98,12 +103,30 @@ impl Plan {
         places.extend(["/run", "/tmp"].map(|dir| (dir.into(), Shown::Empty)));
         places.insert("/dev".into(), Shown::Devices);
         let [write, hidden, scratch, made] = Default::default();
-        Ok(Self { kind, user: None, places, mounts, write, hidden, scratch, made, earlier: None })
+        let (user, own_ids, is_kept, earlier) = Default::default();
+        Ok(Self {
+            kind,
+            user,
+            own_ids,
+            is_kept,
+            places,
+            mounts,
+            write,
+            hidden,
+            scratch,
+            made,
+            earlier,
+        })
     }
 
     /// A later entry for a path replaces an earlier one, so grants come after all that they open.
     pub fn of_run(spec: &SandboxSpec) -> Result<Self> {
-        let mut plan = Self { user: spec.identity.user(), ..Self::of_system(spec.view.kind)? };
+        let mut plan = Self {
+            user: spec.identity.user(),
+            own_ids: spec.first_id.map(|base| IdMap { base, ..COPY_IDS }),
+            is_kept: spec.grant.changes == Changes::Keep,
+            ..Self::of_system(spec.view.kind)?
+        };
         let mounted =
             plan.places.iter().filter(|(_, shown)| matches!(shown, Shown::Mounted | Shown::System));
         // Only a grant of the whole file system could show them, since they are root's alone.
@@ -131,7 +154,7 @@ impl Plan {
             plan.scratch.push(dir);
         }
         if spec.grant.exec == Exec::Isolated {
-            let stand_ins = stand_ins::of_roots_copy();
+            let stand_ins = stand_ins::of_roots_copy(&spec.grant);
             let added = stand_ins.iter().filter(|(_, shown)| matches!(shown, Shown::Added { .. }));
             plan.scratch.extend(added.map(|(path, _)| path.clone()));
             plan.places.extend(stand_ins);
@@ -167,7 +190,11 @@ impl Plan {
     }
 
     pub(super) fn ids(&self) -> IdMap {
-        if self.kind == ViewKind::RootCopy { COPY_IDS } else { IdMap { base: 0, ..COPY_IDS } }
+        if self.kind == ViewKind::RootCopy {
+            self.own_ids.unwrap_or(COPY_IDS)
+        } else {
+            IdMap { base: 0, ..COPY_IDS }
+        }
     }
 
     /// Whether the run needs this place, or something inside it.

@@ -1,5 +1,6 @@
 //! Makes a view's mounts. Relative paths here are in the scaffold.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::earlier;
+use super::kept::Upper;
 use super::plan::Plan;
 use super::seed::Seed;
 use crate::confine::mounts::{self, Access, Depth, PLAIN_FILES, READ_ONLY, Tree};
@@ -47,18 +49,40 @@ pub struct Mounter<'a> {
     pub overlays: Vec<(OwnedFd, Access)>,
     /// The seed of each overlay that has an upper layer.
     pub layers: Vec<Seed>,
+    /// With a workspace: where each overlay waits to be put in its place, or why it failed.
+    waiting: Option<BTreeMap<PathBuf, Result<PathBuf>>>,
 }
 
 impl<'a> Mounter<'a> {
     pub fn new(plan: &'a Plan, user_namespace: Option<BorrowedFd<'a>>) -> io::Result<Self> {
         fs::create_dir(ROOT).and(fs::create_dir(EMPTY))?;
-        Ok(Self { plan, user_namespace, overlays: Vec::new(), layers: Vec::new() })
+        Ok(Self { plan, user_namespace, overlays: Vec::new(), layers: Vec::new(), waiting: None })
+    }
+
+    /// A workspace's upper layers lie inside each other. The kernel warns of one inside another
+    /// that is in use, so the innermost are mounted first.
+    pub fn mount_ahead(&mut self, mounts: &[(PathBuf, Mount)], uppers: &BTreeMap<PathBuf, Upper>) {
+        let mut waiting = BTreeMap::new();
+        for (path, mount) in mounts.iter().rev() {
+            if let (Mount::Overlay(seed), Some(upper)) = (mount, uppers.get(path)) {
+                let place = seed.dir.with_extension("waiting");
+                let made = fs::create_dir(&place).map_err(Into::into);
+                let mounted = made.and_then(|()| self.overlay(seed, &place, Some(upper)));
+                waiting.insert(path.clone(), mounted.map(|()| place));
+            }
+        }
+        self.waiting = Some(waiting);
     }
 
     pub fn mount(&mut self, path: &Path, mount: &Mount) -> Result<()> {
         let target = Path::new(ROOT).join(path.strip_prefix("/")?);
         let (tree, access) = match mount {
-            Mount::Overlay(seed) => return self.overlay(seed, &target),
+            Mount::Overlay(seed) => match self.waiting.as_mut().map(|all| all.remove(path)) {
+                None => return self.overlay(seed, &target, None),
+                Some(Some(place)) => (Tree::of(&place?, Depth::OneFileSystem)?, Access::Writable),
+                // The tenant has removed or replaced that directory, and sees what it left there.
+                Some(None) => return Ok(()),
+            },
             Mount::Terminals => {
                 let group = self.plan.ids().base + TERMINAL_GROUP;
                 let options = format!("ptmxmode=666,mode=620,gid={group},max={TERMINAL_LIMIT}");
@@ -73,7 +97,7 @@ impl<'a> Mounter<'a> {
         Ok(if access == Access::ReadOnly { tree.read_only()? } else { tree }.attach(&target)?)
     }
 
-    fn overlay(&mut self, seed: &Seed, target: &Path) -> Result<()> {
+    fn overlay(&mut self, seed: &Seed, target: &Path, kept: Option<&Upper>) -> Result<()> {
         let accumulated = self.plan.earlier.as_ref().map(|earlier| &earlier.layer);
         let (mut lowers, mut filter) = (seed.dir.display().to_string(), None);
         let changed = accumulated.and_then(|layer| layer.directory(&seed.covers));
@@ -97,7 +121,8 @@ impl<'a> Mounter<'a> {
         let mut options = format!("lowerdir={lowers},{PLAIN_LAYERS}");
         let (mut flags, mut access) = (PLAIN_FILES | READ_ONLY, Access::ReadOnly);
         if self.plan.is_copy() {
-            options += &upper_layer(seed).context("failed to make its upper layer")?;
+            let upper = kept.map_or_else(|| upper_layer(seed), |upper| Ok(upper.options()));
+            options += &upper.context("failed to make its upper layer")?;
             (flags, access) = (PLAIN_FILES, Access::Writable);
         }
         mounts::mount(c"overlay", target, flags, &options)
@@ -142,7 +167,7 @@ fn upper_layer(seed: &Seed) -> io::Result<String> {
     let (upper, work) = (dir.join("upper"), dir.join("work"));
     [&dir, &upper, &work].into_iter().try_for_each(fs::create_dir)?;
     seed.make_like(&seed.covers, &upper)?;
-    // No copy outlives its run. Without `volatile`, unmounting one would sync the whole disk.
+    // This copy ends with its run. Without `volatile`, unmounting one would sync the whole disk.
     Ok(format!(
         ",upperdir={},workdir={},redirect_dir=off,volatile",
         upper.display(),

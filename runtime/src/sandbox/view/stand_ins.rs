@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::plan::{CONTROL_DIR, Shown, resolved};
+use crate::policy::{Changes, Grant};
 use crate::sandbox::network::proxy_variables;
 
 pub type Content = fn() -> String;
@@ -22,6 +23,16 @@ const SECRETS: [(&str, Content); 9] = [
     ("/var/lib/dpkg/triggers/Lock", String::new),
 ];
 
+/// apt and debconf stop at these. A copy that is committed gets them through its `write` grant.
+const FILES_OF_APT: [&str; 4] = [
+    "/var/lib/apt/lists/lock",
+    "/var/cache/apt/archives/lock",
+    "/var/cache/debconf/passwords.dat",
+    "/var/log/apt/term.log",
+];
+const DIRS_OF_APT: [&str; 3] =
+    ["/var/lib/apt/lists/partial", "/var/cache/apt/archives/partial", "/var/cache/ldconfig"];
+
 /// `sudo` and `su -` clear the environment, and would leave their programs with no way out.
 const ADDED: [(&str, u32, Content); 2] = [
     ("/etc/sudoers.d/heatshield-proxy", 0o440, keep_proxy),
@@ -32,15 +43,25 @@ const ADDED: [(&str, u32, Content); 2] = [
 
 const SERVICE_TOOLS: [&str; 4] =
     ["/usr/bin/systemctl", "/bin/systemctl", "/usr/sbin/service", "/sbin/service"];
+/// A workspace is like a machine on which no systemd runs, so `service` turns to init scripts.
+const NOT_IN_A_WORKSPACE: [&str; 3] = ["/usr/sbin/service", "/sbin/service", "/run/systemd/system"];
 
-pub fn of_roots_copy() -> Vec<(PathBuf, Shown)> {
+pub fn of_roots_copy(grant: &Grant) -> Vec<(PathBuf, Shown)> {
     let mut places =
         vec![("/root".into(), Shown::EmptyUnlessGranted), (CONTROL_DIR.into(), Shown::Control)];
     let secrets = SECRETS.into_iter().map(|(file, content)| (file, Shown::StandIn(content)));
     let tools = SERVICE_TOOLS.into_iter().map(|tool| (tool, Shown::ServiceTool));
     // Packages start their services only where they find /run/systemd/system.
     let dirs = ["/run/lock", "/run/systemd/system"].map(|dir| (dir, Shown::EmptyUnlessGranted));
-    for (path, shown) in secrets.chain(tools).chain(dirs) {
+    let mut all = Vec::from_iter(secrets.chain(tools).chain(dirs));
+    if grant.has_own_ids() && grant.changes != Changes::Commit {
+        all.extend(FILES_OF_APT.map(|file| (file, Shown::StandIn(String::new))));
+        all.extend(DIRS_OF_APT.map(|dir| (dir, Shown::EmptyUnlessGranted)));
+    }
+    if grant.changes == Changes::Keep {
+        all.retain(|(path, _)| !NOT_IN_A_WORKSPACE.contains(path));
+    }
+    for (path, shown) in all {
         let path = Path::new(path);
         if let Some((parent, name)) = path.parent().zip(path.file_name()).filter(|_| path.exists())
         {
