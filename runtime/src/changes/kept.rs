@@ -44,7 +44,7 @@ pub fn diff_kept(
         if hidden.iter().any(|place| change.path.starts_with(place)) {
             change.old = None;
         }
-        let content = if change.old.is_some() && !anyone_reads(&change.path) {
+        let content = if change.old.is_some() && !is_open_to_all(&change.path) {
             Content::Hidden
         } else {
             compare_content(&change, &layout, &mut room)
@@ -61,7 +61,7 @@ pub fn diff_kept(
 }
 
 /// The operator may hand a diff to the tenant, so it must not quote the machine's secrets.
-fn anyone_reads(path: &Path) -> bool {
+fn is_open_to_all(path: &Path) -> bool {
     let allows = |path: &Path, bit| path.symlink_metadata().is_ok_and(|it| it.mode() & bit != 0);
     allows(path, 0o004) && path.ancestors().skip(1).all(|dir| allows(dir, 0o001))
 }

@@ -238,8 +238,9 @@ impl<'a> Scanner<'a> {
         let is_refused = self.places.of(path) == Place::Hidden
             && !(is_as_seeded || is_applied || self.places.leads_to_grant(path));
         change.is_same &= !is_refused;
-        // A workspace's one layer lies over every file system.
-        let is_unseen = change.is_on_other_mount && inner.upper.is_none() && !self.is_lenient;
+        // A workspace's one layer lies over every file system but those that count as scratch.
+        let is_in_workspace = self.is_lenient && self.places.of(path) != Place::Scratch;
+        let is_unseen = change.is_on_other_mount && inner.upper.is_none() && !is_in_workspace;
         let only_holds_others = is_as_seeded && change.old.is_none();
         let count = self.scan.changes.len();
         if !change.is_same {

@@ -298,6 +298,8 @@ impl<'a> Runner<'a> {
         if !untouched || !matches!(report.ending, Ending::Unloadable(_)) {
             return Ok(report);
         }
+        // Its view may hold the workspace that the next run needs.
+        drop(report);
         files::remove(artifact)?;
         let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
         let mut handle = run::start(sandbox, &self.compile(hook, &mut Logged)?, work)?;

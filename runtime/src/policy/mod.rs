@@ -77,7 +77,8 @@ impl Policy {
     /// so that no caller can take it for an absent one, which may mean wider rights.
     pub fn table(&self, group: &Group) -> Result<Option<Rules>> {
         if let Some(own) = self.named(&group.clone().into())? {
-            return Ok(Some(own));
+            let overrides_pattern = self.matching(group).next().is_some();
+            return Ok(Some(Rules { overrides_pattern, ..own }));
         }
         match Vec::from_iter(self.matching(group))[..] {
             [] => Ok(None),

@@ -62,6 +62,9 @@ pub struct Rules {
     /// That table as it is written.
     #[serde(skip)]
     pub written: toml::Table,
+    /// Whether a pattern matches the group too.
+    #[serde(skip)]
+    pub overrides_pattern: bool,
 }
 
 /// All that one hook may do, beyond using its config dir, with paths resolved and defaults filled in.
@@ -70,6 +73,8 @@ pub struct Grant {
     pub group: Group,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<FromPattern>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overrides_pattern: bool,
     #[serde(flatten)]
     pub files: Files,
     pub exec: Exec,
@@ -279,6 +284,7 @@ impl Grant {
         Self {
             group: group.clone(),
             pattern: FromPattern::of(rules, paths),
+            overrides_pattern: rules.overrides_pattern,
             files: Files { read: resolve(&rules.read), write: resolve(&rules.write) },
             exec: rules.exec,
             changes: rules.changes(),
@@ -297,7 +303,12 @@ impl Grant {
 
     /// Whether its group is a tenant, which has a range of ids to itself.
     pub fn has_own_ids(&self) -> bool {
-        self.pattern.is_some() || self.changes == Changes::Keep
+        // A tenant stays one under a table of its own. But `"*"` matches the operator's groups too,
+        // and `max_tenants` must not refuse those.
+        let is_for_a_tenant = self.exec == Exec::Confined || self.changes == Changes::Discard;
+        self.pattern.is_some()
+            || self.changes == Changes::Keep
+            || self.overrides_pattern && is_for_a_tenant
     }
 
     pub(super) fn capabilities(&self) -> [&dyn Capability; 6] {

@@ -33,11 +33,12 @@ use crate::capability::Refusal;
 use crate::changes::Transaction;
 use crate::http::Client;
 use crate::model::{Deployment, json};
-use crate::policy::LimitedBy;
+use crate::policy::{Limit, LimitedBy};
 use crate::sandbox::tracer::Findings;
 use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, View, Workers};
 use crate::worker::protocol::{self, Call};
 use crate::worker::wit;
+use crate::workspace::Workspace;
 
 /// Is told what a run does, as it does it.
 pub trait Monitor {
@@ -148,6 +149,10 @@ impl RunHandle {
         let mut watch = Watch::new(&mut sandbox.worker, grant.limits.clone(), canceller, monitor)?;
         watch.poll_disk(sandbox.disk_usage()?);
 
+        if sandbox.workspace().is_some_and(|workspace| workspace.was_repaired) {
+            watch.note("its workspace had errors and has been repaired, so files may be missing");
+        }
+
         let mut service_failure = None;
         let said = watch.send(&mut sandbox.worker, &protocol::encode(&())?).and_then(|()| {
             let mut server = Server {
@@ -179,11 +184,16 @@ impl RunHandle {
             activity.workspace_size = Some(workspace.usage().bytes);
         }
 
+        let workspace = view.as_ref().and_then(View::workspace);
+        let breach = |limit| {
+            let shortage = workspace.filter(|_| limit == Limit::Disk).and_then(Workspace::shortage);
+            shortage.unwrap_or_else(|| grant.breach(limit))
+        };
         let ending = match (said, finished) {
             (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),
             (_, Err(Halt::Breach(limit)))
             | (Ok(protocol::Ending::Breach(limit)) | Err(Halt::Breach(limit)), _) => {
-                Ending::Failed(grant.breach(limit))
+                Ending::Failed(breach(limit))
             }
             (Err(Halt::Interrupted), _) => Ending::Interrupted,
             (Err(halt), _) | (_, Err(halt)) => Ending::Failed(halt.to_string()),
@@ -191,6 +201,11 @@ impl RunHandle {
             (Ok(protocol::Ending::Unloadable(cause)), _) => Ending::Unloadable(cause),
             (Ok(protocol::Ending::Failed(cause)), _) => Ending::Failed(cause),
         };
+        // Many tools remove what they could not finish, and leave nothing for the meter to see.
+        let is_unexplained = workspace.is_some() && matches!(ending, Ending::Returned(_));
+        if is_unexplained && watch.has_printed("No space left on device") {
+            watch.note(&format!("a write has found no room, as when {}", breach(Limit::Disk)));
+        }
         Ok(Report {
             ending,
             streams: watch.into_streams(),

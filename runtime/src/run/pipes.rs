@@ -50,6 +50,10 @@ impl Tail {
         self.bytes.back().is_none_or(|last| *last == b'\n')
     }
 
+    pub fn contains(&mut self, text: &str) -> bool {
+        String::from_utf8_lossy(self.bytes.make_contiguous()).contains(text)
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes.into()
     }

@@ -216,6 +216,11 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// Whether the end of what was shown has this text.
+    pub fn has_printed(&mut self, text: &str) -> bool {
+        self.streams.iter_mut().any(|stream| stream.contains(text))
+    }
+
     pub fn into_streams(self) -> [Tail; 2] {
         self.streams
     }

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::cgroup::Cgroup;
 use super::directories::Directories;
@@ -13,7 +13,7 @@ use super::network::Network;
 use super::scratch::ScratchDir;
 use super::tracer::{Attempts, Tracer};
 use super::view::{CONFIG, Earlier, Plan, Store, View};
-use super::{Programs, Sandbox, Workers};
+use super::{Programs, Sandbox, Workers, try_copy};
 use crate::model::Exec;
 use crate::paths::Paths;
 use crate::policy::{Changes, Grant, LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
@@ -30,8 +30,14 @@ pub(super) fn held_calls(grant: &Grant) -> Vec<libc::c_long> {
 }
 
 /// A failure to make a view, in the words that `doctor` has for it.
-fn without_view(spec: &SandboxSpec, error: anyhow::Error) -> anyhow::Error {
+fn without_view(spec: &SandboxSpec, paths: &Paths, error: anyhow::Error) -> anyhow::Error {
     match spec.view.kind {
+        // If the same view can be made without the workspace, the machine is not at fault.
+        _ if spec.grant.changes == Changes::Keep && try_copy(spec, paths).is_ok() => anyhow!(
+            "its workspace cannot be used: {error:#}; check that its disk has room, or start \
+             afresh with `heatshield workspace reset {}`",
+            spec.grant.group
+        ),
         ViewKind::Copy | ViewKind::RootCopy => SpecRefusal::no_copy(&format!("{error:#}")).into(),
         ViewKind::Machine | ViewKind::Private => error.context("failed to make its private view"),
     }
@@ -76,7 +82,7 @@ impl Sandbox {
         if let Some(namespaces) = namespaces {
             sandbox
                 .move_into_view(namespaces)
-                .map_err(|error| without_view(&sandbox.spec, error))?;
+                .map_err(|error| without_view(&sandbox.spec, &sandbox.paths, error))?;
         }
         Ok(sandbox)
     }
@@ -99,7 +105,7 @@ impl Sandbox {
         }
         let plan = earlier.map_or_else(|| Plan::of_run(spec), |earlier| Plan::after(earlier, spec));
         let view = plan.and_then(|plan| View::create(plan, store));
-        view.map(Some).map_err(|error| without_view(spec, error))
+        view.map(Some).map_err(|error| without_view(spec, paths, error))
     }
 
     fn store_for(spec: &SandboxSpec, paths: &Paths) -> Result<Store> {
@@ -131,7 +137,8 @@ impl Sandbox {
             self.spec.limited_by = LimitedBy::Polling;
         }
         if let (Programs::Confined(Some(init)), Some(_)) = (&mut self.programs, &self.view) {
-            let calls = init.await_ready().map_err(|error| without_view(&self.spec, error))?;
+            let calls =
+                init.await_ready().map_err(|error| without_view(&self.spec, &self.paths, error))?;
             if let Some((network, calls)) = self.network.as_ref().zip(calls) {
                 network.serve_connects(calls);
             }

@@ -56,7 +56,7 @@ use crate::model::Exec;
 use crate::paths::Paths;
 use crate::policy::{Identity, Limit, SandboxSpec};
 use crate::worker::protocol::{Call, Job};
-use crate::workspace::COPY_IDS;
+use crate::workspace::{COPY_IDS, Workspace};
 
 /// How long processes have to end by themselves between SIGTERM and SIGKILL.
 pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
@@ -174,9 +174,13 @@ impl Sandbox {
         }
     }
 
+    pub fn workspace(&self) -> Option<&Workspace> {
+        self.view.as_ref().and_then(View::workspace)
+    }
+
     /// Measures the files that the run makes from now on, if it has a limit on them.
     pub fn disk_usage(&self) -> Result<Option<DiskUsage>> {
-        if let Some(workspace) = self.view.as_ref().and_then(View::workspace) {
+        if let Some(workspace) = self.workspace() {
             return workspace.enforce().map(|meter| Some(DiskUsage::OfWorkspace(meter)));
         }
         let dirs = match self.view.as_ref().and_then(View::dir) {

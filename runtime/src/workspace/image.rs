@@ -6,7 +6,7 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -36,6 +36,7 @@ const STATE_OFFSET: u64 = 1024 + 58;
 const HAS_ERRORS: u8 = 2;
 /// With blocks of 4 KiB, no file on ext4 can reach 16 TiB.
 const LARGEST: u64 = 8 << 40;
+const OVERHEAD: u64 = 24 << 20;
 
 /// A mounted image.
 pub struct Image {
@@ -57,7 +58,7 @@ pub fn check_machine() -> Result<(), String> {
 /// Leaves room for the inode tables, the journal and what ext4 keeps back for itself.
 fn size_for(disk: u64) -> u64 {
     let disk = disk.min(LARGEST);
-    (disk + disk / 8 + (24 << 20)).next_multiple_of(1 << 20)
+    (disk + disk / 8 + OVERHEAD).next_multiple_of(1 << 20)
 }
 
 pub fn create(path: &Path, disk: u64) -> Result<()> {
@@ -68,16 +69,30 @@ pub fn create(path: &Path, disk: u64) -> Result<()> {
     .with_context(|| format!("failed to make {}", path.display()))
 }
 
-/// Grows the image if `disk` has been raised, and repairs it if the kernel has met an error, as it
-/// does when the machine's disk is full.
-pub fn maintain(path: &Path, disk: u64) -> Result<()> {
+/// Repairs the image if the kernel has met an error in it, as it does when the machine's disk is
+/// full. Returns whether it had to.
+pub fn repair(path: &Path) -> Result<bool> {
     let (image, mut state) = (lock(path, Wait::Patiently)?, [0]);
-    if image.read_exact_at(&mut state, STATE_OFFSET).is_ok() && state[0] & HAS_ERRORS != 0 {
-        run("e2fsck", "-f -y", (path, &image), 1)
-            .with_context(|| format!("failed to repair {}", path.display()))?;
+    if image.read_exact_at(&mut state, STATE_OFFSET).is_err() || state[0] & HAS_ERRORS == 0 {
+        return Ok(false);
     }
-    if image.metadata()?.len() >= size_for(disk) {
-        return Ok(());
+    tracing::warn!("{} has errors, and its repair may lose files", path.display());
+    run("e2fsck", "-f -y", (path, &image), 1).with_context(|| {
+        format!("failed to repair {}; restore it, or reset the workspace", path.display())
+    })?;
+    Ok(true)
+}
+
+/// Grows the image if `disk` has been raised, unless that would take more than `spare` bytes of the
+/// machine's disk. Returns how much of `disk` it can then hold.
+pub fn grow(path: &Path, disk: u64, spare: u64) -> Result<u64> {
+    let image = lock(path, Wait::Patiently)?;
+    files::remove(&draft_of(path))?;
+    let found = image.metadata()?;
+    if found.len() >= size_for(disk) {
+        return Ok(disk);
+    } else if found.blocks() * 512 >= spare {
+        return Ok(found.len().saturating_sub(OVERHEAD) / 9 * 8);
     }
     // A power cut during resize2fs can ruin an image, so it gets a copy.
     replace(path, |draft, file| {
@@ -86,12 +101,17 @@ pub fn maintain(path: &Path, disk: u64) -> Result<()> {
         run("e2fsck", "-f -y", (draft, file), 1)?;
         run("resize2fs", "-f", (draft, file), 0)
     })
-    .with_context(|| format!("failed to grow {} to the new `disk`", path.display()))
+    .with_context(|| format!("failed to grow {}; lower `disk` again", path.display()))?;
+    Ok(disk)
 }
 
-/// The draft has a fixed name, so that one which a crash has left is used again.
+/// It has a fixed name, so that one which a crash has left is found.
+fn draft_of(path: &Path) -> PathBuf {
+    path.with_extension("new")
+}
+
 fn replace(path: &Path, fill: impl FnOnce(&Path, &File) -> Result<()>) -> Result<()> {
-    let draft = path.with_extension("new");
+    let draft = draft_of(path);
     files::remove(&draft)?;
     let file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
     let filled = fill(&draft, &file).and_then(|()| Ok(file.sync_all()?));

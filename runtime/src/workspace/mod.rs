@@ -18,6 +18,7 @@ mod directory;
 mod ids;
 mod image;
 mod outdated;
+mod room;
 mod tenants;
 mod tree;
 mod usage;
@@ -30,7 +31,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 pub use ids::COPY_IDS;
@@ -45,6 +46,7 @@ use crate::model::Group;
 use crate::paths::Paths;
 use crate::policy::Limits;
 use image::Image;
+use room::Room;
 
 const IMAGE: &str = "image";
 const VOLUME: &str = "volume";
@@ -66,8 +68,10 @@ pub enum Storage {
 pub struct Workspace {
     pub tree: Tree,
     tenant: Tenant,
-    /// `None` unless it is open for a run.
-    limits: Option<Limits>,
+    /// Whether its file system has had to be repaired, which may have lost files.
+    pub was_repaired: bool,
+    /// `None` unless it is open for a run. `disk` is lowered to what the machine has room for.
+    bounds: Option<(Limits, Arc<Room>)>,
     volume: Arc<File>,
     mount: mounts::Tree,
     image: Option<Image>,
@@ -95,14 +99,25 @@ fn storage_in(dir: &Path) -> Option<Storage> {
 impl Workspace {
     /// Opens a tenant's workspace for a run, and makes it if this is the first.
     pub fn for_run(tenant: &Tenant, limits: &Limits) -> Result<Self> {
-        let (lock, disk) = (lock(&tenant.dir, Wait::Patiently)?, limits.disk.unwrap_or(u64::MAX));
+        let (dir, disk) = (&tenant.dir, limits.disk.unwrap_or(u64::MAX));
+        let (lock, image) = (lock(dir, Wait::Patiently)?, dir.join(IMAGE));
+        let (mut was_repaired, mut capacity) = (false, u64::MAX);
         match tenant.storage() {
-            Some(Storage::Image) => image::maintain(&tenant.dir.join(IMAGE), disk)?,
+            Some(Storage::Image) => {
+                was_repaired = image::repair(&image)?;
+                capacity = image::grow(&image, disk, room::spare(dir))?;
+            }
             Some(Storage::Directory) => {}
-            None if image::check_machine().is_ok() => image::create(&tenant.dir.join(IMAGE), disk)?,
-            None => directory::create(&tenant.dir.join(VOLUME))?,
+            None if room::spare(dir) < room::FOR_A_NEW_WORKSPACE => bail!(room::shortage(dir)),
+            None if image::check_machine().is_ok() => image::create(&image, disk)?,
+            None => directory::create(&dir.join(VOLUME))?,
         }
-        Self::mount(tenant, Some(limits.clone()), lock)
+        let mut workspace = Self::mount(tenant, lock)?;
+        let most = capacity.min(workspace.usage().bytes.saturating_add(room::spare(dir)));
+        let limits = Limits { disk: Some(disk.min(most)), ..limits.clone() };
+        workspace.bounds = Some((limits, Room::new(dir, most < disk).into()));
+        workspace.was_repaired = was_repaired;
+        Ok(workspace)
     }
 
     /// Opens it to look at it. `None` if the tenant has none. It is an error while the tenant runs.
@@ -110,10 +125,10 @@ impl Workspace {
         if tenant.storage().is_none() {
             return Ok(None);
         }
-        Self::mount(tenant, None, lock(&tenant.dir, Wait::UnlessRunning(tenant))?).map(Some)
+        Self::mount(tenant, lock(&tenant.dir, Wait::UnlessRunning(tenant))?).map(Some)
     }
 
-    fn mount(tenant: &Tenant, limits: Option<Limits>, lock: File) -> Result<Self> {
+    fn mount(tenant: &Tenant, lock: File) -> Result<Self> {
         let (mount, image) = if tenant.storage() == Some(Storage::Image) {
             Image::mount(&tenant.dir.join(IMAGE)).map(|(mount, image)| (mount, Some(image)))?
         } else {
@@ -124,7 +139,8 @@ impl Workspace {
         Ok(Self {
             tree,
             tenant: tenant.clone(),
-            limits,
+            was_repaired: false,
+            bounds: None,
             volume,
             mount,
             image,
@@ -181,12 +197,12 @@ impl Workspace {
     }
 
     pub fn has_room_for_a_run(&self) -> bool {
-        self.limits.as_ref().is_none_or(|limits| self.usage().has_room_for_a_run(limits))
+        self.bounds.as_ref().is_none_or(|(limits, _)| self.usage().has_room_for_a_run(limits))
     }
 
     /// Holds the workspace to its limits from now on. Its view must be mounted by then.
     pub fn enforce(&self) -> Result<Meter> {
-        let limits = self.limits.as_ref().context("the workspace is not open for a run")?;
+        let (limits, room) = self.bounds.as_ref().context("the workspace is not open for a run")?;
         // The next run takes these, so it can be mounted even if this one uses up every inode.
         for number in (0..SPARE_INODES).filter(|_| self.image.is_some()) {
             let _ = File::create(self.run_dir().join(format!("spare-{number}")));
@@ -194,7 +210,12 @@ impl Workspace {
         if let Some((image, disk)) = self.image.as_ref().zip(limits.disk) {
             image.bound(&self.volume, disk).context("failed to set the bound on its size")?;
         }
-        Ok(Meter::start(self.volume.clone(), self.storage(), limits))
+        Ok(Meter::start(self.volume.clone(), self.storage(), limits, room.clone()))
+    }
+
+    /// Why it is full, if that is for want of room on the machine.
+    pub fn shortage(&self) -> Option<String> {
+        self.bounds.as_ref().and_then(|(_, room)| room.shortage())
     }
 
     fn storage(&self) -> Storage {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{IMAGE, Storage, VOLUME, Wait, directory, ids, image, lock, storage_in};
+use super::{IMAGE, Storage, VOLUME, Wait, directory, ids, image, lock, room, storage_in};
 use crate::changes::IdMap;
 use crate::files;
 use crate::model::Group;
@@ -61,6 +61,10 @@ impl Tenant {
         let tenant = known.map_or_else(|| Self::add(group, limit, paths), Ok)?;
         let lock = running_file(&tenant.dir)?;
         lock.lock_shared()?;
+        // A workspace notes its own use, once it has been compared with the time of the last.
+        if tenant.storage().is_none() {
+            tenant.note_use();
+        }
         Ok(Running { tenant, _lock: lock })
     }
 
@@ -224,7 +228,7 @@ impl Tenant {
     pub fn size_on_disk(&self) -> u64 {
         match File::open(self.dir.join(VOLUME)) {
             Ok(volume) => super::Usage::of(&volume, Storage::Directory).bytes,
-            Err(_) => self.dir.join(IMAGE).metadata().map_or(0, |image| image.blocks() * 512),
+            Err(_) => room::taken_by_image(&self.dir).unwrap_or(0),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::Storage;
+use super::room::Room;
 use super::walk::walk;
 use crate::confine::path_of;
 use crate::policy::{Limit, Limits};
@@ -30,6 +31,7 @@ pub struct Meter {
     volume: Arc<File>,
     storage: Storage,
     limits: Limits,
+    room: Arc<Room>,
     at_start: Usage,
 }
 
@@ -81,14 +83,24 @@ impl Usage {
 }
 
 impl Meter {
-    pub(super) fn start(volume: Arc<File>, storage: Storage, limits: &Limits) -> Self {
-        Self { at_start: Usage::of(&volume, storage), volume, storage, limits: limits.clone() }
+    pub(super) fn start(
+        volume: Arc<File>,
+        storage: Storage,
+        limits: &Limits,
+        room: Arc<Room>,
+    ) -> Self {
+        let at_start = Usage::of(&volume, storage);
+        Self { volume, storage, limits: limits.clone(), room, at_start }
     }
 
     /// A run that found its workspace full goes on unless it adds to it, so that it can delete.
     pub fn breach(&self) -> Option<Limit> {
         let (now, most) = (Usage::of(&self.volume, self.storage), self.at_start.with_a_run());
         let has_grown = now.bytes > most.bytes || now.files > most.files;
+        // Others may have taken the room that there was when this run began.
+        if has_grown && !self.room.is_left_after(now.bytes.saturating_sub(self.at_start.bytes)) {
+            return Some(Limit::Disk);
+        }
         now.breach(&self.limits)
             .filter(|_| has_grown || self.at_start.has_room_for_a_run(&self.limits))
     }

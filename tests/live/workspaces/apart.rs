@@ -73,3 +73,15 @@ fn a_tenant_finds_nothing_of_another_that_is_running() {
         assert_eq!(class.printed_meanwhile("b", &lines), format!("{root}/var/control\n"));
     }
 }
+
+#[test]
+fn a_tenant_keeps_its_ids_under_a_table_of_its_own_and_the_operator_is_none() {
+    let class = Class::new(Storage::Image, "");
+    let table = "source = 'builtin:script'\nexec = 'confined'\nwrite = ['/srv/{group}']";
+    let policy = format!("max_tenants = 1\n{HOST_SCRIPTS}\n[hook.'*']\n{table}\n");
+    class.node.policy(&policy);
+    let id = class.printed("a", "id -u | tee /srv/student-a/id");
+    class.node.policy(&format!("{policy}[hook.student-a]\n{table}\ntimeout = '2h'"));
+    assert_eq!(class.printed("a", "id -u | tee /srv/student-a/id"), id);
+    class.node.deploy(script("true")).complete();
+}

@@ -109,3 +109,15 @@ fn other_commands_point_to_the_workspace() {
     class.policy("", "services = ['nginx']");
     class.deploy("a", "true").failed_with("changes = \"keep\" must not");
 }
+
+#[test]
+fn list_has_the_last_use_of_a_tenant_that_keeps_nothing() {
+    let class = Class::new(Storage::Image, "changes = 'discard'");
+    class.printed("a", "true");
+    let running = class.node.path("var/lib/heatshield/workspaces/student-a/running");
+    fs::File::open(running).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let long_ago = class.listed("a")["last_use"].clone();
+    assert_eq!(long_ago, "1970-01-01T00:00:00Z");
+    class.printed("a", "true");
+    assert_ne!(class.listed("a")["last_use"], long_ago);
+}

@@ -75,11 +75,10 @@ fn the_bound_may_be_raised_and_lowered() {
 }
 
 #[test]
-fn success_is_not_reported_if_the_machines_disk_cannot_take_the_changes() {
-    let mut class = Class::new(Storage::Image, "disk = '64MiB'");
-    let home = "var/lib/heatshield/workspaces";
-    class.mounts = format!("mkdir {home}; mount -t tmpfs -o size=8m,mode=700 none {home}");
-    class.deploy("a", &writing(20, "large")).failed_with("failed to save the workspace");
+fn a_write_that_finds_no_room_is_explained_even_if_it_leaves_nothing() {
+    let class = Class::new(Storage::Image, "disk = '16MiB'");
+    // This gives the same error, and no meter can see it.
+    class.deploy("a", "head -c 1 /dev/zero >/dev/full").failed_with(FULL);
 }
 
 #[test]

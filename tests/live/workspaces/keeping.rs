@@ -154,3 +154,19 @@ fn a_plan_goes_on_from_the_workspace_and_leaves_it_as_it_was() {
         assert!(class.listed("b").is_null());
     }
 }
+
+#[test]
+fn a_workspace_opens_again_for_a_hook_that_had_to_be_compiled_again() {
+    let mut class = Class::new(Storage::Image, "");
+    class.node = Node::with_own_cache();
+    fs::create_dir(class.node.path("srv")).unwrap();
+    class.policy("", "");
+    class.printed("a", "touch /srv/file");
+    // The checksum is right, so only the worker finds that this is no code.
+    let cache = heatshield::files::list(&class.node.path("var/lib/heatshield/compiled")).unwrap();
+    let artifact = cache.iter().find(|it| it.extension().is_some_and(|it| it == "cwasm")).unwrap();
+    let covered = [artifact.file_name().unwrap().as_encoded_bytes(), b"no code"].concat();
+    fs::write(artifact, [&b"no code"[..], &crc32fast::hash(&covered).to_le_bytes()].concat())
+        .unwrap();
+    assert_eq!(class.printed("a", "ls /srv"), "file\n");
+}

@@ -7,6 +7,7 @@ mod commands;
 mod disk;
 mod keeping;
 mod packages;
+mod room;
 mod stored;
 
 use std::fs;
@@ -29,12 +30,14 @@ struct Class {
     storage: Storage,
     /// Further mounts of its machine, as lines of a script.
     mounts: String,
+    /// A process whose mounts its machine starts from.
+    mounts_of: Option<u32>,
 }
 
 impl Class {
     /// `lines` go into the tenants' table.
     fn new(storage: Storage, lines: &str) -> Self {
-        let class = Self { node: Node::new(), storage, mounts: String::new() };
+        let class = Self { node: Node::new(), storage, mounts: String::new(), mounts_of: None };
         fs::create_dir(class.node.path("srv")).unwrap();
         class.policy("", lines);
         class
@@ -54,8 +57,10 @@ impl Class {
         if self.storage == Storage::Directory {
             lines += "mount --bind /dev/null /dev/loop-control\n";
         }
-        let mut command = self.node.program("unshare");
+        let mut command = self.node.program("nsenter");
         command
+            .args(self.mounts_of.map(|pid| format!("--mount=/proc/{pid}/ns/mnt")))
+            .args(["env", "--chdir", &self.node.at(""), "unshare"])
             .args(["--mount", "sh", "-ec", &(lines + "exec \"$@\""), "setup", BINARY])
             .args(args);
         command

@@ -52,7 +52,7 @@ fn tenants_install_a_package_make_a_user_and_serve_on_one_port() {
         apt-get -q update; apt-get -qy install greeter; useradd -m web",
         repository.url
     );
-    let serve = "service greeter start
+    let serve = "systemctl enable --now greeter
         curl -sS --retry 8 --retry-connrefused --noproxy '*' http://127.0.0.1/
         systemctl is-enabled greeter";
     let steps = ["a", "b"].map(|tenant| {
@@ -66,7 +66,25 @@ fn tenants_install_a_package_make_a_user_and_serve_on_one_port() {
     }
     assert!(!fs::read_to_string("/var/lib/dpkg/status").unwrap().contains("Package: greeter"));
     assert!(!fs::read_to_string("/etc/passwd").unwrap().contains("\nweb:"));
+}
 
-    class.deploy("a", "systemctl start greeter").failed_with("no systemd runs in a workspace");
-    assert_eq!(class.printed("a", "systemctl is-active greeter || echo $?"), "inactive\n3\n");
+#[test]
+fn systemctl_turns_to_init_scripts() {
+    let class = Class::new(Storage::Image, "");
+    let init = "#!/bin/sh\ncase $1 in start) touch /run/up;; stop) rm /run/up;;
+        status) exec test -e /run/up;; reload) exit 5;; esac; echo $1";
+    class.node.write_program("srv/init", init);
+    class.node.write("srv/app.service", "[Service]\nExecStart=true\n[Install]\nWantedBy=a.target");
+    let lines =
+        "cp /srv/init /etc/init.d/app; cp /srv/app.service /etc/systemd/system/other.service
+        for verb in try-restart is-active start is-active try-restart reload stop status; do
+            systemctl $verb app || echo $?
+        done
+        systemctl stop other";
+    let printed = class.printed("a", lines).replace('\n', " ");
+    assert_eq!(printed, "inactive 3 start active restart 5 stop inactive 3 ");
+    for verb in ["start", "enable --now"] {
+        let refused = class.deploy("a", &format!("systemctl {verb} other"));
+        refused.failed_with("no systemd runs in a workspace, and other.service has no script");
+    }
 }

@@ -55,3 +55,13 @@ fn a_newer_format_is_left_alone_and_a_damaged_one_can_be_reset() {
     class.run(&["workspace", "reset", "student-image"]).ok();
     class.printed("image", "test ! -e /srv/file");
 }
+
+#[test]
+fn a_damaged_workspace_is_not_blamed_on_the_machine() {
+    let class = Class::new(Storage::Directory, "");
+    class.printed("a", "true");
+    let tree = class.node.path("var/lib/heatshield/workspaces/student-a/volume/tree");
+    fs::remove_dir_all(&tree).and_then(|()| fs::write(&tree, "")).unwrap();
+    let failed = class.deploy("a", "true");
+    failed.failed_with("its workspace cannot be used").failed_with("workspace reset student-a");
+}

@@ -137,7 +137,7 @@ pub fn spec(
         rules.extend(Rules { read: asked.read, write: asked.write, ..Rules::default() });
     }
     let grant = Grant::new(group, &rules, &machine.paths);
-    let tenant = is_tenant(&grant);
+    let tenant = is_tenant_code(&grant);
     let identity = identity(&grant, machine)?;
     let landlock_abi = landlock_abi(&grant, machine)?;
 
@@ -225,14 +225,14 @@ fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<Strin
     }
 }
 
-fn is_tenant(grant: &Grant) -> bool {
+fn is_tenant_code(grant: &Grant) -> bool {
     grant.group.is_wasm() || grant.exec == Exec::Confined
 }
 
 /// The Landlock ABI for running or compiling a hook. Tenant code is refused rather than run
 /// behind one wall.
 pub fn landlock_abi(grant: &Grant, machine: &Machine) -> Result<i32, SpecRefusal> {
-    if machine.landlock_abi == 0 && is_tenant(grant) {
+    if machine.landlock_abi == 0 && is_tenant_code(grant) {
         let cause = "it never runs without Landlock, and this kernel has no Landlock".into();
         return Err(SpecRefusal { cause, fix: GET_LANDLOCK.into() });
     }
@@ -248,7 +248,7 @@ fn identity(grant: &Grant, machine: &Machine) -> Result<Identity, SpecRefusal> {
     let files = &grant.files;
     let uses_roots_files = grant.exec == Exec::Host || files.read.len() + files.write.len() > 0;
     match machine.dedicated_user() {
-        Some(user) if is_tenant(grant) || !uses_roots_files => {
+        Some(user) if is_tenant_code(grant) || !uses_roots_files => {
             if grant.has_own_ids() && !machine.has_every_id() {
                 return Err(SpecRefusal {
                     cause: "a tenant needs ids of its own, which this user namespace lacks".into(),
@@ -257,7 +257,7 @@ fn identity(grant: &Grant, machine: &Machine) -> Result<Identity, SpecRefusal> {
             }
             Ok(Identity::User(user))
         }
-        None if is_tenant(grant) && machine.is_root => Err(SpecRefusal {
+        None if is_tenant_code(grant) && machine.is_root => Err(SpecRefusal {
             cause: "it never runs as root, and this user namespace has no other user".into(),
             fix: "map more ids into the namespace".into(),
         }),
