@@ -27,6 +27,9 @@ const CONTROLLERS: [&str; 3] = ["cpu", "memory", "pids"];
 const AGENT: &str = "agent";
 /// In microseconds.
 const CPU_PERIOD: u64 = 100_000;
+/// Against the kernel's default of 100, which the agent and the operator's runs have. With that, a
+/// class that spins would leave them no more than one tenant gets.
+const TENANTS_WEIGHT: u32 = 5;
 /// The kernel takes no larger limit on processes.
 const MOST_PIDS: u64 = 1 << 22;
 
@@ -80,6 +83,7 @@ impl Cgroup {
         // One more is for the init process.
         let processes = limits.processes.map(|count| count.saturating_add(1).min(MOST_PIDS));
         settings.extend(processes.map(|count| ("pids.max", count.to_string())));
+        settings.extend(grant.has_own_ids().then(|| ("cpu.weight", TENANTS_WEIGHT.to_string())));
         Self::create("", settings)
     }
 

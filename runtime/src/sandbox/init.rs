@@ -314,12 +314,24 @@ impl Server {
             if fds[0].revents().is_empty() {
                 self.reap(program)?;
             } else if let Request::Terminate = protocol::receive(&mut self.pass)? {
-                super::host::terminate(&tree::descendants(process::getpid()));
+                // One that is stopped could not end, so it is also continued.
+                if !(self.signal_all(Signal::TERM) && self.signal_all(Signal::CONT)) {
+                    super::host::terminate(&tree::descendants(process::getpid()));
+                }
             } else {
+                self.signal_all(Signal::KILL);
                 kill_children(|_| true);
             }
         }
         Ok(())
+    }
+
+    /// Signals all of the run's processes in one call, if they have a namespace of their own. Init
+    /// shares their `cpu`, so while they spin it would take minutes to find them one by one.
+    fn signal_all(&self, signal: Signal) -> bool {
+        let has_namespace = self.spec.view.is_some() && process::getpid().is_init();
+        // This is `kill(-1)`, which reaches every process that the caller can see, but for itself.
+        has_namespace && process::kill_process_group(Pid::INIT, signal).is_ok()
     }
 
     fn reap(&mut self, program: Pid) -> Result<()> {
