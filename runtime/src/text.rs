@@ -58,6 +58,14 @@ pub fn clipped(text: &str, limit: usize) -> String {
     }
 }
 
+/// A number of bytes, as a person would say it.
+pub fn rounded_size(bytes: u64) -> String {
+    match [(30, "GiB"), (20, "MiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
+        Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / f64::from(1 << shift)),
+        None => format!("{} KiB", bytes.div_ceil(1 << 10)),
+    }
+}
+
 /// `text` as one word of a command that people will paste into a shell.
 pub fn shell_quoted(text: &str) -> String {
     if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/:._-".contains(c)) {

@@ -115,6 +115,7 @@ fn show_audit(paths: &Paths, audit: &Audit) {
         ("signer", audit.signer.clone()),
         ("signed by", audit.signed_by.clone()),
         ("grant", audit.grant.as_ref().map(|grant| grant.to_toml(paths))),
+        ("used", activity.used.map(|used| used.to_string())),
         ("programs", lines(&activity.programs)),
         ("hosts", lines(&activity.hosts)),
         ("refusals", lines(&refusals).filter(|all| !all.is_empty()).or(unknown)),

@@ -13,6 +13,7 @@ use crate::model::Group;
 use crate::paths::Paths;
 use crate::policy::{Changes, Limits, Policy};
 use crate::sandbox::unshown_mounts;
+use crate::text::rounded_size;
 use crate::workspace::{Storage, Tenant, Workspace};
 use crate::{log, say};
 
@@ -134,8 +135,8 @@ impl Listed {
         let state = if self.running { "running" } else { "idle" };
         [
             Some(self.group.clone()),
-            self.size.map(size_text),
-            self.disk.map(size_text),
+            self.size.map(rounded_size),
+            self.disk.map(rounded_size),
             self.storage.map(|storage| bound(storage).into()),
             ids.map(|(first, count)| format!("{first}-{}", first + count - 1)),
             self.last_use.clone(),
@@ -159,13 +160,6 @@ impl Listed {
         }
         Some(note)
     }
-}
-
-fn size_text(bytes: u64) -> String {
-    let units = [(30, "GiB"), (20, "MiB")];
-    let (shift, unit) =
-        units.into_iter().find(|(shift, _)| bytes >> shift > 0).unwrap_or((10, "KiB"));
-    format!("{:.1}{unit}", bytes as f64 / (1_u64 << shift) as f64).replace(".0", "")
 }
 
 fn diff(group: &Group, paths: &Paths) -> Result<()> {

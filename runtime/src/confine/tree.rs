@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::process::Pid;
 
@@ -82,10 +84,23 @@ fn dir_of(pid: Pid) -> PathBuf {
 
 /// In clock ticks since boot. It tells a process from a later one with the same pid.
 pub fn start_time(pid: Pid) -> Option<u64> {
+    sum_of_stat(pid, 22..=22)
+}
+
+/// What a process and the children that it has reaped have spent on a core.
+pub fn cpu_time(pid: Pid) -> Option<Duration> {
+    let ticks = sum_of_stat(pid, 14..=17)?;
+    Some(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+}
+
+/// The fields are numbered as in proc_pid_stat(5).
+fn sum_of_stat(pid: Pid, wanted: RangeInclusive<usize>) -> Option<u64> {
     let stat = fs::read(dir_of(pid).join("stat")).ok()?;
-    // The name comes before these fields, and may itself hold spaces and brackets.
-    let fields = stat.rsplit(|byte| *byte == b')').next()?;
-    std::str::from_utf8(fields).ok()?.split_whitespace().nth(19)?.parse().ok()
+    // The name is the second field, and may itself hold spaces and brackets.
+    let after_name = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let fields = (3..).zip(after_name.split_whitespace());
+    let fields = fields.filter(|(number, _)| wanted.contains(number));
+    fields.map(|(_, field)| field.parse::<u64>().ok()).sum()
 }
 
 /// Whether a process was started with `entry`, which is `NAME=VALUE`, in its environment.

@@ -35,7 +35,7 @@ use crate::http::Client;
 use crate::model::{Deployment, json};
 use crate::policy::{Limit, LimitedBy};
 use crate::sandbox::tracer::Findings;
-use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, View, Workers};
+use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, Used, View, Workers};
 use crate::worker::protocol::{self, Call};
 use crate::worker::wit;
 use crate::workspace::Workspace;
@@ -115,12 +115,11 @@ pub struct Activity {
     pub is_partial: bool,
     /// The most that the worker had resident, in bytes.
     pub peak_memory: u64,
+    /// Absent if the hook never ran.
+    pub used: Option<Used>,
     /// The Landlock ABI that the kernel enforced in full, or 0.
     pub landlock_abi: i32,
     pub limited_by: LimitedBy,
-    /// With `changes = "keep"`: the bytes that its workspace held at the end, scratch included.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub workspace_size: Option<u64>,
 }
 
 /// Has the sandbox's worker load a compiled hook.
@@ -169,6 +168,7 @@ impl RunHandle {
             said
         });
         activity.peak_memory = sandbox.worker.peak_memory();
+        let worker_time = sandbox.worker.cpu_time();
         let said = said.map_err(|halt| halt.explained_by(&mut sandbox.worker));
         sandbox.worker.kill();
         if let Err(Halt::Cancelled(_)) = said {
@@ -176,12 +176,12 @@ impl RunHandle {
             watch.linger(GRACE_PERIOD, |_| !sandbox.has_processes());
             sandbox.kill();
         }
-        let findings = sandbox.findings();
+        let (findings, used) = (sandbox.findings(), sandbox.used(worker_time));
         let (mut finished, view) = sandbox.finish(workers, || watch.finish());
+        activity.used = Some(Used { output: watch.printed, disk: watch.disk_used, ..used });
         if let Some(workspace) = view.as_ref().and_then(View::workspace) {
             // Heat must hear of no success that a power cut could undo.
             finished = finished.and(workspace.sync().map_err(Halt::from));
-            activity.workspace_size = Some(workspace.usage().bytes);
         }
 
         let workspace = view.as_ref().and_then(View::workspace);

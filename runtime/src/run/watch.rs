@@ -44,13 +44,15 @@ pub struct Watch<'a> {
     started: Instant,
     /// The end of all that was shown.
     streams: [Tail; 2],
-    printed: u64,
+    pub printed: u64,
     worker: Source,
     /// The program that is running, if there is one.
     pub program: Option<Source>,
     /// The part of the worker's next message that has arrived.
     arrived: Vec<u8>,
     disk: Option<(DiskUsage, Poller<Limit>)>,
+    /// Known once it has finished.
+    pub disk_used: Option<u64>,
 }
 
 impl Source {
@@ -93,6 +95,7 @@ impl<'a> Watch<'a> {
             program: None,
             arrived: Vec::new(),
             disk: None,
+            disk_used: None,
         })
     }
 
@@ -210,7 +213,9 @@ impl<'a> Watch<'a> {
     pub fn finish(&mut self) -> Result<(), Halt> {
         self.collect_output();
         self.program.as_mut().map(Source::abandon).transpose()?;
-        match self.disk.take().and_then(|(usage, _)| usage.final_breach()) {
+        let (bytes, breach) = self.disk.take().map(|(usage, _)| usage.last_look()).unzip();
+        self.disk_used = bytes;
+        match breach.flatten() {
             Some(limit) => Err(Halt::Breach(limit)),
             None => self.check_output(),
         }

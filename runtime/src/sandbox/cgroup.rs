@@ -16,6 +16,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use rustix::process::Pid;
 
@@ -127,13 +128,29 @@ impl Cgroup {
 
     /// The limit at which the kernel has killed a process or refused a new one.
     pub fn breach(&self) -> Option<Limit> {
-        let has_counted = |file: &str, event: &str| {
-            let events = fs::read_to_string(self.dir.join(file)).unwrap_or_default();
-            let mut events = events.lines().filter_map(|line| line.split_once(' '));
-            events.any(|(name, count)| name == event && count != "0")
-        };
-        let memory = has_counted("memory.events", "oom_kill").then_some(Limit::Memory);
-        memory.or(has_counted("pids.events", "max").then_some(Limit::Processes))
+        let has_counted = |file, event| self.count(file, event).is_some_and(|count| count > 0);
+        let memory = has_counted("memory.events", "oom_kill ").then_some(Limit::Memory);
+        memory.or(has_counted("pids.events", "max ").then_some(Limit::Processes))
+    }
+
+    pub fn cpu_time(&self) -> Option<Duration> {
+        self.count("cpu.stat", "usage_usec ").map(Duration::from_micros)
+    }
+
+    /// It includes the kernel's cache of their files. Linux has had it since 5.19.
+    pub fn peak_memory(&self) -> Option<u64> {
+        self.count("memory.peak", "")
+    }
+
+    /// The init process is not one of the run's. Linux has had this since 6.1.
+    pub fn peak_processes(&self) -> Option<u64> {
+        self.count("pids.peak", "")?.checked_sub(1)
+    }
+
+    /// The number that follows `label` on a line of one of its files.
+    fn count(&self, file: &str, label: &str) -> Option<u64> {
+        let lines = fs::read_to_string(self.dir.join(file)).ok()?;
+        lines.lines().find_map(|line| line.strip_prefix(label)?.parse().ok())
     }
 }
 

@@ -66,7 +66,7 @@ impl Sandbox {
             Exec::Confined | Exec::Isolated | Exec::None => Programs::Confined(None),
         };
         let (worker, paths) = (workers.take(&spec)?, paths.clone());
-        let (tracer, network, paused, cgroups) = Default::default();
+        let (tracer, network, paused, peaks, cgroups) = Default::default();
         let mut sandbox = Self {
             spec,
             paths,
@@ -75,6 +75,7 @@ impl Sandbox {
             worker,
             network,
             paused,
+            peaks,
             cgroups,
             directories,
             view,

@@ -5,12 +5,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use crate::confine::mark::Mark;
-use crate::confine::tree::Process;
+use crate::confine::tree::{self, Process};
 
 /// Starts this very binary, even if a deployment has just upgraded the file.
 pub fn own_command(role: &str) -> Command {
@@ -49,6 +50,10 @@ impl Helper {
 
     pub fn peak_memory(&self) -> u64 {
         Process::read(self.pid).map_or(0, |process| process.peak_memory)
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        tree::cpu_time(self.pid).unwrap_or_default()
     }
 
     pub fn wait(&mut self) -> io::Result<ExitStatus> {

@@ -58,6 +58,8 @@ pub(super) struct HostPrograms {
     /// The running program, and a pipe that closes when it exits.
     running: Option<(Child, PipeReader)>,
     terminated: Option<Search>,
+    /// Of the programs that have ended, and the children that they waited for.
+    pub cpu_time: Duration,
 }
 
 impl HostPrograms {
@@ -68,7 +70,7 @@ impl HostPrograms {
             session: Process::read(process::getpid()).map_or(0, |us| Pid::as_raw(us.session)),
             program: None,
         };
-        Self { trace, running: None, terminated: None }
+        Self { trace, running: None, terminated: None, cpu_time: Duration::ZERO }
     }
 
     pub fn spawn(
@@ -109,14 +111,19 @@ impl HostPrograms {
 
     pub fn exit(&mut self) -> io::Result<Option<Exit>> {
         let ended = self.running.take_if(|(_, exit)| is_readable(exit.as_fd()));
-        ended.map(|(mut child, _)| child.wait().map(Exit::from)).transpose()
+        ended.map(|(child, _)| self.reap(child)).transpose()
     }
 
     pub fn end_program(&mut self) {
         if let Some((mut child, _)) = self.running.take() {
             Search::new(&self.trace, Scope::Program).kill();
-            let _ = child.kill().and(child.wait());
+            let _ = child.kill().and(self.reap(child));
         }
+    }
+
+    fn reap(&mut self, mut child: Child) -> io::Result<Exit> {
+        self.cpu_time += tree::cpu_time(Pid::from_child(&child)).unwrap_or_default();
+        child.wait().map(Exit::from)
     }
 
     pub fn terminate(&mut self) {

@@ -14,6 +14,7 @@ mod pause;
 mod scratch;
 pub mod tracer;
 mod usage;
+mod used;
 mod view;
 mod workers;
 
@@ -45,6 +46,8 @@ pub use scratch::{PlansDir, ScratchDir};
 use tracer::{Findings, Tracer};
 use usage::NewFiles;
 pub use usage::{DiskUsage, Poller};
+use used::Peaks;
+pub use used::Used;
 pub use view::{Earlier, View, await_removals, copyable_scratch, resolved, unshown_mounts};
 pub use workers::Workers;
 
@@ -72,6 +75,7 @@ pub struct Sandbox {
     pub worker: Helper,
     network: Option<Network>,
     paused: Paused,
+    peaks: Peaks,
     cgroups: Cgroups,
     directories: Directories,
     view: Option<View>,
@@ -262,7 +266,7 @@ impl Sandbox {
     /// Watches the running program's processes, if they have limits. It does so beside a cgroup too,
     /// whose limits are lifted while the agent restarts.
     pub fn poll_processes(&self) -> Option<Poller<Limit>> {
-        let limits = self.spec.grant.limits.clone();
+        let (limits, peaks) = (self.spec.grant.limits.clone(), self.peaks.clone());
         limits.memory.or(limits.processes)?;
         let (program, init) = match &self.programs {
             Programs::Host(host) => (Some(host.pid()?), None),
@@ -272,6 +276,7 @@ impl Sandbox {
             move |one: &Process| Some(one.pid) == program || init.is_some() && one.parent == init;
         Some(Poller::start(move || {
             let processes = with_descendants_among(&usage::recent_processes(), is_topmost);
+            peaks.note(&processes);
             usage::process_breach(&processes, &limits)
         }))
     }

@@ -82,16 +82,16 @@ pub enum DiskUsage {
 impl DiskUsage {
     pub fn breach(&self) -> Option<Limit> {
         match self {
-            Self::OfRun(files) => files.breach(),
+            Self::OfRun(files) => files.look().1,
             Self::OfWorkspace(meter) => meter.breach(),
         }
     }
 
-    /// For when the run's processes have ended.
-    pub fn final_breach(self) -> Option<Limit> {
+    /// For when the run's processes have ended: the bytes that count, and the limit that is passed.
+    pub fn last_look(self) -> (u64, Option<Limit>) {
         match self {
-            Self::OfRun(files) => files.final_breach(),
-            Self::OfWorkspace(meter) => meter.final_breach(),
+            Self::OfRun(files) => files.last_look(),
+            Self::OfWorkspace(meter) => meter.last_look(),
         }
     }
 }
@@ -126,20 +126,21 @@ impl NewFiles {
         })
     }
 
-    fn breach(&self) -> Option<Limit> {
+    fn look(&self) -> (u64, Option<Limit>) {
         let mut used = (0, 0);
-        self.dirs.iter().find_map(|path| {
+        let breach = self.dirs.iter().find_map(|path| {
             let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).ok()?;
             self.walk(&dir, 0, &mut used)
-        })
+        });
+        (used.0, breach)
     }
 
     /// An operator's hook may be granted all of `/`, which is too much to walk after every run.
-    fn final_breach(mut self) -> Option<Limit> {
+    fn last_look(mut self) -> (u64, Option<Limit>) {
         if !self.walks_all {
             self.dirs.truncate(1);
         }
-        self.breach()
+        self.look()
     }
 
     /// Others write in granted directories too. Without a user of its own to go by, only new

@@ -107,11 +107,11 @@ impl Meter {
 
     /// In a full workspace writes fail, which a script may ignore. So a run that leaves it full has
     /// failed, unless it has made room.
-    pub fn final_breach(&self) -> Option<Limit> {
+    pub fn last_look(&self) -> (u64, Option<Limit>) {
         let (now, before) = (Usage::of(&self.volume, self.storage), self.at_start);
         let has_shrunk = now.bytes <= before.bytes
             && now.files <= before.files
             && (now.bytes, now.files) != (before.bytes, before.files);
-        now.breach(&self.limits).filter(|_| !has_shrunk)
+        (now.bytes, now.breach(&self.limits).filter(|_| !has_shrunk))
     }
 }

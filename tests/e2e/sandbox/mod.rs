@@ -7,6 +7,7 @@ mod network;
 mod paths;
 mod resources;
 mod trust;
+mod used;
 mod walls;
 
 use std::fs::{self, Permissions};

@@ -20,7 +20,7 @@ fn the_bound_holds_over_all_runs_and_a_tenant_who_is_over_can_delete() {
         let first = class.deploy("a", &writing(10, "first"));
         first.complete();
         let audit = audit_of(&first, &class);
-        assert_eq!(audit["workspace_size"].as_u64().unwrap() >> 20, 10);
+        assert_eq!(audit["used"]["disk"].as_u64().unwrap() >> 20, 10);
         // The script makes nothing of the error.
         class.deploy("a", &(writing(10, "second") + " || true")).failed_with(FULL);
         class.deploy("a", "true").failed_with(FULL);
@@ -39,7 +39,7 @@ fn in_an_image_the_kernel_holds_the_bound_wherever_the_tenant_writes() {
         applied.failed_with(FULL);
         let audit = audit_of(&applied, &class);
         // Ext4 may take a few blocks more for its own records.
-        assert!(audit["workspace_size"].as_u64().unwrap() <= (16 << 20) + (64 << 10), "{audit}");
+        assert!(audit["used"]["disk"].as_u64().unwrap() <= (16 << 20) + (64 << 10), "{audit}");
     }
     assert_eq!(class.printed("b", "ls /tmp/1 2>/dev/null || echo gone"), "gone\n");
 }

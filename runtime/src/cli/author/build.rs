@@ -50,7 +50,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
 
     files::write(&file, &hook.component.bytes, 0o644)?;
     let (size, digest) =
-        (super::inspect::size(hook.component.bytes.len() as u64), hook.component.digest);
+        (text::rounded_size(hook.component.bytes.len() as u64), hook.component.digest);
     say!("Built {} ({size}, sha256 {digest})", text::inert(&file.to_string_lossy()));
     Ok(ExitCode::SUCCESS)
 }

@@ -10,7 +10,7 @@ use super::subject::Subject;
 use crate::catalog::signature;
 use crate::cli::table;
 use crate::model::{Digest, Manifest};
-use crate::text::inert;
+use crate::text::{inert, rounded_size};
 use crate::{files, say};
 
 /// Show a component's interface version, manifest, imports, size, digest and signer
@@ -86,7 +86,7 @@ impl Facts<'_> {
         let interface =
             self.interface.map(|version| format!("heatshield:hook@{version} ({world})"));
         row("interface", interface);
-        row("size", [format!("{} ({} bytes)", size(self.size), self.size)]);
+        row("size", [format!("{} ({} bytes)", rounded_size(self.size), self.size)]);
         row("sha256", [self.sha256.to_string()]);
         let proof = if self.verified { "verified" } else { "unverified; check it with --key" };
         row("signer", self.signer.iter().map(|signer| format!("{signer} ({proof})")));
@@ -106,11 +106,4 @@ fn row(label: &str, lines: impl IntoIterator<Item = String>) {
     let mut lines = lines.into_iter();
     say!("{label:10} {}", inert(lines.next().as_deref().unwrap_or("none")));
     lines.for_each(|line| say!("{:10} {}", "", inert(&line)));
-}
-
-pub fn size(bytes: u64) -> String {
-    match bytes >> 20 {
-        0 => format!("{} KiB", bytes.div_ceil(1 << 10)),
-        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
-    }
 }

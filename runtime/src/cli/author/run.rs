@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::allow::Allowed;
-use super::inspect::size;
 use super::interface::Interface;
 use super::progress::{Progress, note};
 use super::project::Project;
@@ -143,7 +142,7 @@ fn observations(execution: &Execution, grant: &Grant) -> Vec<String> {
         }));
     }
     lines.extend(audit.unrecorded.iter().cloned());
-    let memory = size(audit.activity.peak_memory);
+    let memory = text::rounded_size(audit.activity.peak_memory);
     lines.push(format!("time {} ms, peak memory {memory}", audit.duration_ms));
     lines
 }
