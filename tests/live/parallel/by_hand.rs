@@ -146,3 +146,19 @@ fn a_template_that_waits_for_a_tenant_keeps_no_other_pass_waiting() {
     class.let_end("a1");
     assert!(apply.0.wait().unwrap().success());
 }
+
+#[test]
+fn runs_do_not_use_up_each_others_processes() {
+    let class = Class::new(2);
+    let table = |name| class.table(name) + "processes = 40\n";
+    class.policy(2, &format!("{}{}", table("plain-a"), table("plain-b")));
+    let list = ["a", "b"].map(|name| {
+        let script = class.work(name)["config"].as_str().unwrap().to_owned();
+        let busy = "#!/bin/sh\nfor _ in $(seq 34); do sleep 600 & done";
+        deployment(&format!("plain-{name}"), script.replacen("#!/bin/sh", busy, 1)).with("id", name)
+    });
+    let mut apply = class.start_apply(&list);
+    class.expect_starts("a b");
+    class.let_end("a b");
+    assert!(apply.0.wait().unwrap().success());
+}

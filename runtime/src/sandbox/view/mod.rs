@@ -30,7 +30,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 use std::{fs, mem};
@@ -73,7 +73,7 @@ struct Parts {
     /// The file system of the seeds, which the layout names by this descriptor.
     scaffold: OwnedFd,
     namespace: OwnedFd,
-    /// A tenant's own.
+    /// Only root of a copy has one.
     _user_namespace: Option<OwnedFd>,
     store: Store,
 }
@@ -104,9 +104,9 @@ impl View {
             kept::begin(workspace, &mut plan)?;
         }
         let (plan, has_root) = (&plan, plan.kind == ViewKind::RootCopy);
-        let own = plan.own_ids.filter(|_| has_root).map(new_user_namespace).transpose()?;
-        let shared = (has_root && own.is_none()).then(user_namespace).transpose()?;
-        let user_namespace = own.as_ref().or(shared);
+        // The kernel counts tasks for each user namespace, so runs that overlap must not share one.
+        let own = has_root.then(|| new_user_namespace(plan.ids())).transpose()?;
+        let user_namespace = own.as_ref();
         // The thread's mounts, umask and groups go with it.
         let build = || build::build(plan, store, user_namespace.map(AsFd::as_fd));
         let built = thread::scope(|scope| scope.spawn(build).join());
@@ -211,18 +211,9 @@ pub fn copyable_scratch() -> Vec<PathBuf> {
 }
 
 fn can_be_mapped(dir: &Path) -> bool {
-    let tree = mounts::Tree::of(dir, mounts::Depth::OneFileSystem);
-    user_namespace().is_ok_and(|users| tree.and_then(|tree| tree.idmapped(users.as_fd())).is_ok())
-}
-
-/// A namespace holds nothing but its map of ids, so all the runs that are no tenant's use one.
-fn user_namespace() -> Result<&'static OwnedFd> {
-    static MADE: OnceLock<OwnedFd> = OnceLock::new();
-    if let Some(made) = MADE.get() {
-        return Ok(made);
-    }
-    let made = new_user_namespace(COPY_IDS)?;
-    Ok(MADE.get_or_init(|| made))
+    let (tree, users) =
+        (mounts::Tree::of(dir, mounts::Depth::OneFileSystem), new_user_namespace(COPY_IDS));
+    users.is_ok_and(|users| tree.and_then(|tree| tree.idmapped(users.as_fd())).is_ok())
 }
 
 fn new_user_namespace(ids: IdMap) -> Result<OwnedFd> {
