@@ -1,5 +1,6 @@
 //! `heatshield workspace`: looks after what tenants keep.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use super::table;
 use crate::changes::{Shown, Style};
 use crate::model::Group;
 use crate::paths::Paths;
-use crate::policy::{Changes, Limits, Policy};
+use crate::policy::{Changes, Limits, Policy, TableName};
 use crate::sandbox::unshown_mounts;
 use crate::text::rounded_size;
 use crate::workspace::{Storage, Tenant, Workspace};
@@ -37,13 +38,15 @@ pub enum Command {
         /// The tenant's group
         group: Group,
     },
-    /// Delete a tenant's workspace, and free its ids
+    /// Delete tenants' workspaces, and free their ids
     ///
-    /// Heat is not told, and no deployment runs again. Exits 0, or 1 if it was refused or failed.
-    #[command(after_help = "Example:\n  heatshield workspace reset student-7")]
+    /// Heat is not told, and no deployment runs again. Exits 0, or 1 if one was refused or failed.
+    #[command(after_help = "Example:\n  heatshield workspace reset student-7\n  \
+        heatshield workspace reset 'student-*'")]
     Reset {
-        /// The tenant's group
-        group: Group,
+        /// A tenant's group, or a pattern as in policy
+        #[arg(required = true, value_name = "GROUP")]
+        groups: Vec<TableName>,
     },
 }
 
@@ -67,17 +70,38 @@ struct Listed {
 }
 
 pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
-    let done = match command {
+    let errors = match command {
         Command::List { json } => return list(paths, json),
-        Command::Diff { group } => diff(&group, paths),
-        Command::Reset { group } => check_access(paths)
-            .and_then(|()| Tenant::reset(&group, paths))
-            .map(|()| say!("reset {group}; its next deployment starts from the machine as it is")),
+        Command::Diff { group } => Vec::from_iter(diff(&group, paths).err()),
+        Command::Reset { groups } => reset(&groups, paths).unwrap_or_else(|error| vec![error]),
     };
-    if let Err(error) = &done {
-        log::report("heatshield", error);
+    errors.iter().for_each(|error| log::report("heatshield", error));
+    Ok(if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Goes on past a tenant that cannot be reset, and returns why for each.
+fn reset(names: &[TableName], paths: &Paths) -> Result<Vec<anyhow::Error>> {
+    check_access(paths)?;
+    let (tenants, mut groups) = (Tenant::groups(paths)?, BTreeSet::new());
+    for name in names {
+        let meant = match name.pattern() {
+            Some(pattern) => Vec::from_iter(tenants.iter().filter(|one| pattern.matches(one))),
+            None => vec![name.example()],
+        };
+        ensure!(!meant.is_empty(), "no tenant matches {name}; see `heatshield workspace list`");
+        groups.extend(meant);
     }
-    Ok(if done.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let mut errors = Vec::new();
+    for group in &groups {
+        match Tenant::reset(group, paths) {
+            Ok(()) => say!("reset {group}; its next deployment starts from the machine as it is"),
+            Err(error) => errors.push(error),
+        }
+    }
+    if errors.len() < groups.len() {
+        say!("earlier deployments count as done; `heatshield retry ID` runs one again");
+    }
+    Ok(errors)
 }
 
 fn check_access(paths: &Paths) -> Result<()> {

@@ -56,7 +56,7 @@ const SHARED_MEMORY: &[c_long] = &[
 #[rustfmt::skip]
 const PROGRAM_HIDDEN: &[c_long] = &[
     SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register,
-    SYS_memfd_secret, SYS_fallocate,
+    SYS_memfd_secret,
 ];
 
 /// The calls that change extended attributes. The last two are `setxattrat` and `removexattrat`.
@@ -82,12 +82,7 @@ pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
         }
         Role::Program if is_root_of_copy => {
             filters.push(deny(program_calls(wall)?, EPERM)?);
-            let mut hidden = always(PROGRAM_HIDDEN);
-            // Reserving space is quicker than the polling of `disk`. A host script has no such limit.
-            if wall.is_traced && wall.file_size.is_none() {
-                hidden.remove(&SYS_fallocate);
-            }
-            filters.push(deny(hidden, ENOSYS)?);
+            filters.push(deny(always(PROGRAM_HIDDEN), ENOSYS)?);
             // Other families reach drivers, and vsock reaches the hypervisor from any namespace.
             let others = none_of(0, &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK])?;
             let calls = [SYS_socket, SYS_socketpair].map(|call| (call, vec![others.clone()]));
@@ -102,6 +97,11 @@ pub fn filters(wall: &Wall, role: Role) -> Result<Vec<BpfProgram>> {
                 filters.push(deny(always(ATTRIBUTE_CALLS), EOPNOTSUPP)?);
             }
         }
+    }
+    // Reserving space is quicker than the polling of `disk`, which a planned host script does not
+    // have. Only with this error do glibc and databases fall back on writing.
+    if role == Role::Program && !(is_root_of_copy && wall.is_traced && wall.file_size.is_none()) {
+        filters.push(deny(always(&[SYS_fallocate]), EOPNOTSUPP)?);
     }
     if role == Role::Program && wall.is_traced {
         filters.push(compile(traced_calls()?, SeccompAction::Allow, SeccompAction::Trace(0))?);

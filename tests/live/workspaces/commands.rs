@@ -94,6 +94,19 @@ fn reset_starts_one_tenant_afresh_but_not_while_it_runs() {
 }
 
 #[test]
+fn reset_takes_patterns_and_goes_on_past_a_tenant_that_runs() {
+    let class = Class::new(Storage::Image, "");
+    let tenants = ["a", "b", "c1", "d1"];
+    tenants.iter().for_each(|tenant| _ = class.printed(tenant, "true"));
+    let _running = class.start("a", "");
+    let refused = class.run(&["workspace", "reset", "student-d1", "pupil-*"]);
+    assert_contains(refused.stderr, "no tenant matches pupil-*");
+    let reset = class.run(&["workspace", "reset", "student-?", "student-c1", "student-b"]);
+    assert_eq!((reset.code, reset.stderr.lines().count()), (1, 1), "{}", reset.stderr);
+    assert_eq!(tenants.map(|tenant| class.listed(tenant).is_null()), [false, true, true, false]);
+}
+
+#[test]
 fn other_commands_point_to_the_workspace() {
     let class = Class::new(Storage::Image, "");
     let applied = class.deploy("a", "touch /srv/file");

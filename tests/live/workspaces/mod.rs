@@ -3,6 +3,7 @@
 //! The files that these tests need on the machine are in a /srv that only they can see.
 
 mod apart;
+mod chores;
 mod commands;
 mod disk;
 mod keeping;

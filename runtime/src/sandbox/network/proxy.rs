@@ -11,6 +11,7 @@ use url::{Host, Position, Url};
 use super::{CONNECT_TIMEOUT, PROXY, Shared, copy_to_end, relay};
 use crate::capability::http::{Error, Origin, Refusal};
 use crate::confine::namespaces::in_network;
+use crate::policy::Changes;
 use crate::text::clipped;
 
 const HEAD_LIMIT: u64 = 64 << 10;
@@ -93,8 +94,13 @@ fn connect(shared: &Shared, url: &Url) -> Result<Arc<TcpStream>, Rejection> {
             if let Some(granted) = literal.iter().find(|one| shared.grant.tcp.allows(**one)) {
                 shared.reached(granted.to_string());
                 return reach(&[*granted]);
-            } else if let Ok(own) = connect_inside(shared, literal) {
+            } else if let Ok(own) = connect_inside(shared, literal.clone()) {
                 return Ok(own);
+            }
+            // A tenant means a server of its own, and the advice below would open the machine's.
+            let is_own = literal.iter().any(|address| address.ip().is_loopback());
+            if is_own && shared.grant.changes == Changes::Keep {
+                return Err(failed(&"nothing listens there; servers end with their deployment"));
             }
             let refusal = Refusal::Http(clipped(&lacking, ORIGIN_LENGTH));
             let remedy = refusal.remedy(&shared.grant.http).line;
@@ -117,10 +123,12 @@ fn connect_inside(shared: &Shared, mut addresses: Vec<SocketAddr>) -> io::Result
 /// What the URL names without DNS. A lookup would itself carry a name out of the copy.
 fn literal_addresses(url: &Url) -> Vec<SocketAddr> {
     let port = url.port_or_known_default().unwrap_or_default();
+    let machine = rustix::system::uname();
+    let is_ours = |name: &str| machine.nodename().to_bytes().eq_ignore_ascii_case(name.as_bytes());
     match url.host() {
         Some(Host::Ipv4(ip)) => vec![(ip, port).into()],
         Some(Host::Ipv6(ip)) => vec![(ip, port).into()],
-        Some(Host::Domain("localhost")) => {
+        Some(Host::Domain(name)) if name == "localhost" || is_ours(name) => {
             vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
         }
         _ => Vec::new(),

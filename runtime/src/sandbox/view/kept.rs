@@ -20,6 +20,14 @@ use crate::workspace::Workspace;
 const VOLUME: &str = "volume";
 /// What a run has for its config dir and /dev/shm if its workspace is full.
 const WHEN_FULL: &str = "mode=700,size=16m,nr_inodes=1024";
+/// Directories that root's ordinary work adds to. Where the machine closes one, a tenant gets its own.
+const OFTEN_CLOSED: [&str; 5] = [
+    "/etc/ssl/private",
+    "/etc/pki/tls/private",
+    "/etc/sudoers.d",
+    "/var/spool/cron",
+    "/var/spool/cron/crontabs",
+];
 
 /// The part of a workspace that one overlay writes.
 pub struct Upper {
@@ -39,7 +47,8 @@ pub fn begin(workspace: &mut Workspace, plan: &mut Plan) -> Result<()> {
     let granted = Vec::from_iter(granted.map(|(path, _)| path.clone()));
     let closed = workspace.begin_run(plan.scratch.clone(), granted, &unshown_mounts()?)?;
     // The filter would refuse to look into these, and so fail every lookup of the tenant's files.
-    for dir in closed {
+    let often_closed = OFTEN_CLOSED.map(PathBuf::from).into_iter().filter(|dir| dir.is_dir());
+    for dir in closed.into_iter().chain(often_closed) {
         plan.places.entry(dir).or_insert(Shown::Closed);
     }
     workspace.tree.adopt(plan.ids()).context("failed to change the owners of its files")
