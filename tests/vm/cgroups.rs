@@ -24,7 +24,7 @@ fn finish(waiting: &Value, guest: &Guest) {
 }
 
 #[track_caller]
-fn assert_no_cgroup_is_left(guest: &Guest) {
+pub fn assert_no_cgroup_is_left(guest: &Guest) {
     assert_eq!(guest.sh(&format!("find {SERVICE} -name 'run-*'")).ok(), "");
 }
 

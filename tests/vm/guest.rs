@@ -87,6 +87,18 @@ impl Guest {
         self.power.take().map(|mut power| power.wait());
     }
 
+    /// Has systemd stop everything in order, as for a reboot.
+    pub fn shut_down(&mut self) {
+        // The connection may end before the command does.
+        self.sh("systemctl --no-block poweroff");
+        let deadline = Instant::now() + PATIENCE;
+        while !self.files.read("console").contains("reboot: Power down") {
+            assert!(Instant::now() < deadline, "it is still up:\n{}", self.files.read("console"));
+            thread::sleep(Duration::from_millis(200));
+        }
+        self.cut_power();
+    }
+
     /// Runs a bash script as root, outside any sandbox. It stops at the first failure.
     pub fn sh(&self, script: &str) -> Ran {
         Ran::of(&mut self.shell(script))

@@ -47,7 +47,7 @@ prepare_system() {
     chroot "$root" systemctl --quiet mask getty.target modprobe@.service \
         {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim,systemd-tmpfiles-clean}.timer \
         {dev-hugepages,dev-mqueue,sys-fs-fuse-connections}.mount sys-kernel-{config,debug,tracing}.mount \
-        {e2scrub_reap,kmod-static-nodes,puppet,ssh}.service \
+        {e2scrub_reap,puppet,ssh}.service \
         systemd-{logind,modules-load,random-seed,update-utmp,update-utmp-runlevel}.service
     find "$root/usr/lib/systemd/system-generators" -type f ! -name '*-fstab-*' ! -name '*-sysv-*' -delete
 }

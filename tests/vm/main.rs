@@ -11,4 +11,5 @@ mod nginx;
 mod power_cuts;
 mod puppet;
 mod separate_var;
+mod tenants;
 mod units;
