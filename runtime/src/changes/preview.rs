@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -93,7 +94,10 @@ impl Preview {
             // Even where the copy could not show the machine's, a unit may need what is made there.
             scanned.write.push("/run".into());
         }
-        let changes = scan(&scanned, &Places::new(&scanned, paths), &History::default())?.changes;
+        let mut changes =
+            scan(&scanned, &Places::new(&scanned, paths), &History::default())?.changes;
+        // A workspace also holds all that its earlier runs have done.
+        changes.retain(|change| grant.changes != Changes::Keep || is_of_this_run(change, layout));
         let directories_above = directories_above(&changes);
         let (layout, paths, grant) = (layout.clone(), paths.clone(), grant.clone());
         Ok(Self { layout, paths, grant, changes, directories_above, by_systemd: systemd.clone() })
@@ -249,6 +253,18 @@ fn upper_dir(change: &Change, layout: &Layout) -> io::Result<Dir> {
     let layer = &layout.layers[change.layer];
     let inside = split(&change.path).0.strip_prefix(&layer.covers).map_err(io::Error::other)?;
     Dir::open_trusted(&layer.upper)?.dir(inside)
+}
+
+/// Goes by the upper layer's entry or, for a path that has none, by the one above that hides it.
+fn is_of_this_run(change: &Change, layout: &Layout) -> bool {
+    let layer = &layout.layers[change.layer];
+    let entry_at = |path: &Path| {
+        let (parent, name) = split(path);
+        let inside = parent.strip_prefix(&layer.covers).ok()?;
+        Dir::open_trusted(&layer.upper).ok()?.dir(inside).ok()?.stat(name).ok()?
+    };
+    let began = layout.began.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
+    change.path.ancestors().find_map(entry_at).is_none_or(|entry| entry.changed >= began)
 }
 
 fn is_dir(change: &Change) -> bool {

@@ -168,7 +168,7 @@ impl Audience for Terminal {
         }
         let changes = prediction.real.as_ref().map(|real| real.grant.changes);
         if changes == Some(Changes::Keep) && !prediction.changes.is_empty() {
-            say!("  the machine stays as it is, and its workspace would then differ from it so:");
+            say!("  only its workspace changes; these paths would then differ from the machine's:");
         } else if !prediction.is_kept && !prediction.changes.is_empty() {
             say!("  none of these changes would be applied:");
         }

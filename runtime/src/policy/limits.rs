@@ -73,7 +73,7 @@ impl Limits {
             output: size(rules.output).or(default(128 * MIB, 128 * MIB)),
             files: rules.files.or(default(10_000, 500_000)),
             processes: rules.processes.or(default(256, 1024)),
-            handles: rules.handles.unwrap_or(1000),
+            handles: rules.handles.or(default(1000, 8192)).unwrap_or(1000),
             component_size: size(rules.component_size).unwrap_or(64 * MIB),
             compile_timeout: time(rules.compile_timeout).unwrap_or(Duration::from_secs(300)),
             compile_memory: size(rules.compile_memory).unwrap_or(2048 * MIB),

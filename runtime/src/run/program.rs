@@ -10,7 +10,7 @@ use super::services::Services;
 use super::watch::{Halt, Source, Watch};
 use crate::capability::programs::{Command, Error, Finished, Output};
 use crate::model::Exec;
-use crate::policy::{Grant, Limit};
+use crate::policy::{Changes, Grant, Limit};
 use crate::sandbox::{Exit, Poller, Sandbox};
 
 /// The most of a captured stdout.
@@ -46,6 +46,14 @@ pub fn run(
             );
         }
         signal_note(code, &sandbox.spec.grant).iter().for_each(|note| watch.note(note));
+    }
+    if let Some(Exit::NotStarted(Error::Failed(_))) = exit
+        && let Grant { changes: Changes::Keep, group, .. } = &sandbox.spec.grant
+    {
+        watch.note(&format!(
+            "if an earlier run has removed what the program needs, `heatshield workspace reset \
+             {group}` starts afresh"
+        ));
     }
     sandbox.end_program();
     watch.collect_output();

@@ -140,17 +140,20 @@ fn a_workspace_is_not_opened_while_a_killed_runs_mounts_are_left() {
 fn a_plan_goes_on_from_the_workspace_and_leaves_it_as_it_was() {
     for storage in BOTH {
         let class = Class::new(storage, "");
-        class.printed("a", "echo real >/root/file");
+        class.node.write("srv/old/file", "");
+        class.printed("a", "echo real >/root/file; touch /srv/earlier; rm -r /srv/old");
         let steps = json!([
             work("a", "echo planned >>/root/file; touch /srv/new"),
             work("a", "cat /root/file"),
             work("b", "ls /root /srv"),
         ]);
         let planned = Ran::of(&mut class.taking("plan", &steps)).applied();
-        assert_contains(planned[0].0["changes"].to_string(), "/srv/new");
+        let changes = planned[0].0["changes"].as_array().unwrap().iter();
+        let paths = Vec::from_iter(changes.map(|change| change["path"].as_str().unwrap()));
+        assert_eq!(paths, ["/root/file", "/srv/new"]);
         assert_eq!(planned[1].complete()["deploy_stdout"], "real\nplanned\n");
-        assert_eq!(planned[2].complete()["deploy_stdout"], "/root:\n\n/srv:\n");
-        assert_eq!(class.printed("a", "cat /root/file; ls /srv"), "real\n");
+        assert_eq!(planned[2].complete()["deploy_stdout"], "/root:\n\n/srv:\nold\n");
+        assert_eq!(class.printed("a", "cat /root/file; ls /srv"), "real\nearlier\n");
         assert!(class.listed("b").is_null());
     }
 }
@@ -169,4 +172,12 @@ fn a_workspace_opens_again_for_a_hook_that_had_to_be_compiled_again() {
     fs::write(artifact, [&b"no code"[..], &crc32fast::hash(&covered).to_le_bytes()].concat())
         .unwrap();
     assert_eq!(class.printed("a", "ls /srv"), "file\n");
+}
+
+#[test]
+fn a_tenant_that_has_removed_its_shell_is_told_of_a_reset() {
+    let class = Class::new(Storage::Image, "");
+    // Apache's scripts ask for this many.
+    class.printed("a", "ulimit -n 8192; rm /bin/sh");
+    class.deploy("a", "true").failed_with("`heatshield workspace reset student-a` starts afresh");
 }
