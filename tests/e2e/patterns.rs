@@ -174,3 +174,12 @@ fn no_choice_of_group_names_what_another_group_is_given() {
         assert_eq!(mistake(line), "");
     }
 }
+
+#[test]
+fn a_group_with_a_workspace_and_its_own_table_is_not_reached_by_another_spelling() {
+    let own = "[hook.student-12]\nsource = 'builtin:script'\n";
+    let node = Node::with_policy(&format!("{CLASS}{own}exec = 'isolated'\nchanges = 'keep'"));
+    node.deploy(work("student-1.2", "true")).failed_with("would be taken for student-12");
+    node.policy(&format!("{CLASS}{own}exec = 'host'"));
+    node.deploy(work("student-1.2", "true")).complete();
+}

@@ -117,9 +117,13 @@ impl Policy {
     /// Punctuation is dropped from a template's group, so `s-1.2` and `s-12` would be one tenant.
     pub fn check_spelling(&self, deployment: &Deployment) -> Result<()> {
         let Kind::Hook(group) = &deployment.kind else { return Ok(()) };
+        // A table of its own lets a group keep its punctuation, unless it has a workspace to lose.
+        let is_tenant = |rules: Rules| {
+            self.matching(group).next().is_some()
+                && (rules.pattern.is_some() || rules.changes == Some(Changes::Keep))
+        };
         ensure!(
-            deployment.group() == group.as_str()
-                || self.table(group)?.is_none_or(|rules| rules.pattern.is_none()),
+            deployment.group() == group.as_str() || !self.table(group)?.is_some_and(is_tenant),
             "the group {:?} would be taken for {group}, which may be another tenant; spell it \
              with letters, digits, `-` and `_` only",
             clipped(deployment.group(), 200)
