@@ -1,5 +1,6 @@
 //! An HTTP server on loopback that records what it is sent.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::{Value, wait_for};
@@ -30,6 +31,14 @@ impl Listener {
     /// Answers everything with 200.
     pub fn new() -> Self {
         Self::answering(|_| Answer::status(200))
+    }
+
+    /// Answers with the file of this directory that the path ends in.
+    pub fn serving(dir: PathBuf) -> Self {
+        Self::answering(move |request| {
+            let name = request.path.rsplit('/').next().unwrap();
+            std::fs::read(dir.join(name)).map_or(Answer::status(404), Answer::body)
+        })
     }
 
     pub fn answering(mut answer: impl FnMut(&Received) -> Answer + Send + 'static) -> Self {

@@ -9,6 +9,7 @@ mod disk;
 mod keeping;
 mod packages;
 mod room;
+mod stack;
 mod stored;
 
 use std::fs;

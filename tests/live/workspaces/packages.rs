@@ -13,7 +13,7 @@ systemctl restart greeter.service
 ";
 
 /// Serves the package `greeter`, whose program answers one request on port 80 with a file.
-fn repository_in(node: &Node) -> Listener {
+pub fn repository_in(node: &Node) -> Listener {
     let control = "Package: greeter\nVersion: 1\nArchitecture: all\nMaintainer: n <n@test>\n\
         Description: test\n";
     node.write("greeter/DEBIAN/control", control);
@@ -32,11 +32,17 @@ fn repository_in(node: &Node) -> Listener {
     let build =
         "mkdir served; dpkg-deb -b greeter served; cd served; dpkg-scanpackages . >Packages";
     Ran::of(node.program("sh").args(["-ec", build])).ok();
-    let served = node.path("served");
-    Listener::answering(move |request| {
-        let name = request.path.rsplit('/').next().unwrap();
-        fs::read(served.join(name)).map_or(Answer::status(404), Answer::body)
-    })
+    Listener::serving(node.path("served"))
+}
+
+/// Lines that install `greeter` and make its user.
+pub fn installing(repository: &Listener) -> String {
+    format!(
+        "rm -rf /etc/apt/sources.list.d /etc/apt/apt.conf.d/* /usr/sbin/policy-rc.d
+        echo 'deb [trusted=yes] {} ./' >/etc/apt/sources.list
+        apt-get -q update; apt-get -qy install greeter; useradd -m web",
+        repository.url
+    )
 }
 
 #[test]
@@ -46,12 +52,7 @@ fn tenants_install_a_package_make_a_user_and_serve_on_one_port() {
     class.policy("parallel = 2", &format!("http = ['{}']", repository.url));
     // Packages look for this to learn whether systemd runs.
     class.mounts = "mount -t tmpfs none /run; mkdir -p /run/systemd/system".into();
-    let install = format!(
-        "rm -rf /etc/apt/sources.list.d /etc/apt/apt.conf.d/* /usr/sbin/policy-rc.d
-        echo 'deb [trusted=yes] {} ./' >/etc/apt/sources.list
-        apt-get -q update; apt-get -qy install greeter; useradd -m web",
-        repository.url
-    );
+    let install = installing(&repository);
     let serve = "systemctl enable --now greeter
         curl -sS --retry 8 --retry-connrefused --noproxy '*' http://127.0.0.1/
         systemctl is-enabled greeter";
