@@ -30,9 +30,15 @@ impl Guest {
 
     /// It can reach the lab's Keystone, Heat and CFN API, and these listeners.
     pub fn boot(&mut self, listeners: &[&Listener]) {
+        self.boot_with(&[], listeners);
+    }
+
+    /// The same, with these variables for `guest.sh`.
+    pub fn boot_with(&mut self, variables: &[(&str, &str)], listeners: &[&Listener]) {
         let lab = std::fs::read_to_string(lab_dir().join("state/port")).expect("is the lab up?");
         let lab: u16 = lab.parse().unwrap();
         let mut boot = self.script("boot");
+        boot.envs(variables.iter().copied());
         boot.args((lab..lab + 3).map(|port| port.to_string()));
         boot.args(listeners.iter().map(|listener| listener.url.rsplit(':').next().unwrap()));
         self.systemd = Some(boot.stdin(Stdio::piped()).spawn().unwrap());

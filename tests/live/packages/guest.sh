@@ -3,6 +3,7 @@
 # usage: guest.sh chroot ROOT COMMAND...   as an image builder would
 #        guest.sh boot ROOT PORT...        with systemd, until stdin ends; the PORTs are relayed in
 #        guest.sh enter ROOT COMMAND...    in the booted guest
+# GUEST_CAPABILITY names one that a booted guest keeps, beside systemd-nspawn's usual ones.
 set -euo pipefail
 verb=$1 root=$2
 shift 2
@@ -52,6 +53,7 @@ _inside)
         (echo 0 >/sys/fs/cgroup/cgroup.procs &&
             exec systemd-nspawn --quiet --boot --directory="$root" --machine=guest --keep-unit \
                 --register=no --link-journal=no --resolv-conf=off --timezone=off --console=passive \
+                ${GUEST_CAPABILITY:+"--capability=$GUEST_CAPABILITY"} \
                 --system-call-filter='landlock_create_ruleset landlock_add_rule landlock_restrict_self') ||
             status=$?
     done

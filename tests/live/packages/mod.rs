@@ -4,6 +4,7 @@ mod boot;
 mod element;
 mod files;
 mod guest;
+mod labs;
 mod source;
 mod stock_image;
 

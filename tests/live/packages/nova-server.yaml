@@ -4,10 +4,11 @@ description: Stands in for OS::Nova::Server, which the lab lacks, and shows what
 parameters:
   image: {type: string}
   flavor: {type: string}
+  key_name: {type: string, default: ""}
   networks: {type: json}
   software_config_transport: {type: string}
   user_data_format: {type: string}
-  user_data: {type: string}
+  user_data: {type: string, default: ""}
 
 resources:
   server:
