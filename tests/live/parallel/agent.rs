@@ -239,6 +239,7 @@ fn a_signal_that_hangs_keeps_no_tenant_waiting() {
     class.let_end("a1");
     heat.serve(json!({"deployments": [a1]}).to_string());
     let _agent = class.node.agent();
+    class.expect_starts("a1");
     wait_until("a1 to end", || class.item("a1")["status"] == "undelivered");
     let queue = heatshield::deploy::parallel::Queue::new(&class.node.paths());
     wait_until("the queue to be free", || !queue.is_served());
