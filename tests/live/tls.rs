@@ -1,4 +1,4 @@
-//! A private CA, for polls and signals alike.
+//! A private CA or a self-signed certificate, for polls and signals alike.
 
 use crate::support::*;
 
@@ -90,4 +90,89 @@ fn no_redirect_takes_a_result_or_a_password_from_https_to_http() {
         assert!(plain.received().is_empty());
         assert_contains(ran.stderr, "never go from https to http");
     }
+}
+
+/// Serves under what `openssl req -x509` makes with these arguments, and has the node poll there.
+fn self_signed(node: &Node, arguments: &str) -> Background {
+    let make = format!(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout server.key \
+         -out server.pem {arguments}"
+    );
+    Ran::of(node.program("sh").args(["-ec", &make])).ok();
+    serve(node)
+}
+
+fn serve(node: &Node) -> Background {
+    node.write("metadata.json", r#"{"deployments": []}"#);
+    let server = node.start(node.program("python3").args(["-c", SERVER]));
+    node.poll(&format!("https://localhost:{}/", node.wait_for_file("port")));
+    server
+}
+
+/// Why a poll fails while `variable` names `path`, or nothing.
+fn poll_error(node: &Node, variable: &str, path: &str) -> String {
+    Ran::of(node.command(&["agent", "--once"]).env(variable, node.path(path)));
+    node.status()["sources"][0]["error"]["message"].as_str().unwrap_or_default().into()
+}
+
+#[test]
+fn a_self_signed_certificate_counts_if_it_is_the_trusted_one_and_has_the_name_and_dates() {
+    let expired = "-subj /CN=localhost && \
+        openssl x509 -in server.pem -key server.key -days -1 -out old.pem && mv old.pem server.pem";
+    for (arguments, cause) in [
+        ("-subj /CN=heat -addext subjectAltName=DNS:localhost", ""),
+        ("-subj /O=cloud/CN=localhost", ""),
+        ("-subj /CN=heat", "not valid for name"),
+        ("-subj /CN=localhost -addext subjectAltName=DNS:heat", "not valid for name"),
+        ("-subj /CN=localhost/CN=heat", "not valid for name"),
+        ("-subj /CN=localhost -addext extendedKeyUsage=serverAuth -addext nsCertType=server", ""),
+        ("-subj /CN=localhost -addext extendedKeyUsage=clientAuth", "InvalidPurpose"),
+        ("-subj /CN=localhost -addext keyUsage=keyCertSign", "InvalidPurpose"),
+        ("-subj /CN=localhost -addext nsCertType=client", "InvalidPurpose"),
+        (expired, "Expired"),
+    ] {
+        let node = Node::new();
+        let _server = self_signed(&node, arguments);
+        let error = poll_error(&node, "REQUESTS_CA_BUNDLE", "server.pem");
+        assert!(
+            error.contains(cause) && error.is_empty() == cause.is_empty(),
+            "{arguments}: {error}"
+        );
+    }
+
+    let (node, other) = (Node::new(), Node::new());
+    let _servers = [&node, &other].map(|node| self_signed(node, "-subj /CN=localhost"));
+    let error = poll_error(&node, "REQUESTS_CA_BUNDLE", &other.at("server.pem"));
+    assert_contains(error, "its self-signed certificate, CN=localhost, is not trusted");
+}
+
+#[test]
+fn a_missing_ca_is_named_and_counts_once_it_arrives() {
+    let node = Node::new();
+    make_certificates(&node);
+    let _server = serve(&node);
+    node.poll(&format!("https://127.0.0.1:{}/", node.read("port")));
+    node.write("store/other.pem", node.read("server.key"));
+    std::fs::copy("/etc/ssl/certs/ca-certificates.crt", node.path("store/public.pem")).unwrap();
+    let agent = node.start(node.command(&["agent"]).env("SSL_CERT_DIR", node.path("store")));
+    let source = || node.status()["sources"][0].clone();
+    let error = wait_for("an error", || source()["error"]["message"].as_str().map(String::from));
+    assert_contains(error, "its certificate's issuer, CN=test-ca, is not trusted");
+    node.write("store/private.pem", node.read("ca.pem"));
+    wait_until("a good poll", || source()["error"].is_null());
+    drop(agent);
+
+    assert_eq!(poll_error(&node, "REQUESTS_CA_BUNDLE", "store"), "");
+    assert_eq!(poll_error(&node, "CURL_CA_BUNDLE", "ca.pem"), "");
+    assert_contains(poll_error(&node, "CURL_CA_BUNDLE", "etc"), "holds no PEM certificate");
+    let whole = node.read("ca.pem");
+    node.write("damaged.pem", whole.replace(&format!("{}\n", whole.lines().nth(2).unwrap()), ""));
+    assert_contains(poll_error(&node, "CURL_CA_BUNDLE", "damaged.pem"), "damaged.pem is unusable");
+
+    // The server answers any path, and so serves as an HTTPS proxy too.
+    node.poll("http://127.0.0.1:1/");
+    let mut agent = node.command(&["agent", "--once"]);
+    agent.env("http_proxy", format!("https://127.0.0.1:{}", node.read("port")));
+    Ran::of(agent.env("SSL_CERT_FILE", node.path("ca.pem")).env("CURL_CA_BUNDLE", "/gone")).ok();
+    assert_eq!(source()["error"], Value::Null);
 }

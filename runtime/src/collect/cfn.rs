@@ -33,7 +33,7 @@ impl Fetch for Cfn {
     fn fetch(&mut self, client: &Client, remembered: bool) -> Result<Fetched> {
         let mut replies = Vec::new();
         for path in &self.settings.paths {
-            let (resource, field) = path.split_once('.').ok_or_else(|| {
+            let (resource, field) = split(path).ok_or_else(|| {
                 Error::new(
                     Kind::Settings,
                     format!("[cfn] path = {path} must be like server.Metadata"),
@@ -47,6 +47,12 @@ impl Fetch for Cfn {
             Ok(Fetched::Document(joined(documents.collect::<Result<_>>()?)))
         })
     }
+}
+
+/// The resource, and the rest. A resource's name may have dots, and Heat's field is `Metadata`.
+fn split(path: &str) -> Option<(&str, &str)> {
+    let dots = || path.match_indices('.').map(|(at, _)| (&path[..at], &path[at + 1..]));
+    dots().find(|(_, rest)| rest.split('.').next() == Some("Metadata")).or_else(|| dots().next())
 }
 
 /// `path` is a field of the resource, then perhaps keys inside its JSON.
@@ -70,4 +76,16 @@ fn extract(reply: &Reply, path: &str) -> Result<Raw> {
         value = value.get(key).ok_or_else(|| reply.invalid(&format!("no key {key}")))?;
     }
     as_document(value, reply)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_resources_name_may_have_dots() {
+        for (resource, rest) in
+            [("web.example.org", "Metadata"), ("a.b", "Metadata.key.Metadata"), ("a", "Other.key")]
+        {
+            assert_eq!(super::split(&format!("{resource}.{rest}")), Some((resource, rest)));
+        }
+    }
 }

@@ -8,7 +8,7 @@ use super::{Clock, Heat, Listing};
 use crate::http::{self, Kind};
 use crate::journal::{Claim, Journal, Marker, State};
 use crate::model::{Deployment, Entry, Outcome};
-use crate::signal::Target;
+use crate::signal::{self, Target};
 
 /// A later time in a marker comes from a clock that has since been set back.
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
@@ -24,6 +24,8 @@ pub struct Pending {
     pub origin: Origin,
     /// The first server that it goes to.
     pub(super) server: Option<url::Origin>,
+    /// How long its first attempt must wait.
+    pub(super) delay: Duration,
 }
 
 /// A result that only this process has. The claim stays with it, since another process would take
@@ -75,7 +77,8 @@ impl Pending {
     pub fn new(deployment: &Deployment, origin: Origin) -> Self {
         let targets = Target::all(deployment).unwrap_or_default();
         let server = targets.first().map(|target| target.url().origin());
-        Self { entry: deployment.into(), unstored: None, origin, server }
+        let delay = signal::delay(deployment);
+        Self { entry: deployment.into(), unstored: None, origin, server, delay }
     }
 
     pub fn with_unstored(self, outcome: Outcome, claim: Claim) -> Self {

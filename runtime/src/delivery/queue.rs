@@ -41,7 +41,7 @@ impl Queue {
         if !self.holds(&id) {
             self.arrivals += 1;
             self.undelivered.remove(&id);
-            self.waiting.insert((due, self.arrivals), id.clone());
+            self.waiting.insert((due + pending.delay, self.arrivals), id.clone());
             let item = Item { pending, arrival: self.arrivals, backoff: Backoff::for_signals() };
             self.items.insert(id, item);
         }

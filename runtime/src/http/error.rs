@@ -53,7 +53,12 @@ impl Error {
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         match self.status {
-            Some(status) => status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429),
+            // Swift throttles with 498, and older services with a 413 that says when to come back.
+            Some(status) => {
+                status.is_server_error()
+                    || matches!(status.as_u16(), 408 | 409 | 429 | 498)
+                    || status == StatusCode::PAYLOAD_TOO_LARGE && self.retry_after.is_some()
+            }
             None => self.kind != Kind::Settings,
         }
     }
@@ -74,7 +79,11 @@ impl Error {
         Self::new(Kind::Tls, format!("failed to set up TLS: {cause}"))
     }
 
-    pub(super) fn of_exchange(url: &Url, error: &(dyn std::error::Error + 'static)) -> Self {
+    pub(super) fn of_exchange(
+        url: &Url,
+        proxy: Option<&Url>,
+        error: &(dyn std::error::Error + 'static),
+    ) -> Self {
         let timed_out = |cause: &(dyn std::error::Error + 'static)| {
             cause.downcast_ref().is_some_and(reqwest::Error::is_timeout)
         };
@@ -83,12 +92,28 @@ impl Error {
         let root = root.map(ToString::to_string).unwrap_or_default();
         let (kind, what) = if causes(error).any(timed_out) {
             (Kind::Timeout, "did not answer in time".into())
-        } else if causes(error).any(|cause| cause.is::<rustls::Error>()) {
+        } else if let Some(refusal) = causes(error).find_map(|cause| cause.downcast_ref()) {
+            let root = if let rustls::Error::General(ours) = refusal { ours } else { &root };
             (Kind::Tls, format!("failed the TLS handshake: {root}; a private CA goes in `ca_file`"))
         } else if causes(error).any(|cause| cause.to_string() == "dns error") {
             (Kind::Dns, format!("has no address in DNS: {root}"))
         } else {
             (Kind::Connect, format!("failed to connect or hung up: {root}"))
+        };
+        match proxy {
+            Some(proxy) => Self::of_proxy(url, proxy, kind, &what),
+            None => Self::about(url, kind, &what),
+        }
+    }
+
+    pub(super) fn of_proxy(url: &Url, proxy: &Url, kind: Kind, what: &str) -> Self {
+        // An origin has no password in it.
+        let proxy = proxy.origin().ascii_serialization();
+        let what = match kind {
+            Kind::Dns | Kind::Connect => format!(
+                "was not reached: the proxy {proxy} {what}; mend that, or add the host to `no_proxy`"
+            ),
+            _ => format!("{what} (through the proxy {proxy})"),
         };
         Self::about(url, kind, &what)
     }

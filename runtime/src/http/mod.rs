@@ -2,13 +2,15 @@
 
 mod encoding;
 mod error;
+mod proxy;
 mod redirect;
 mod retry;
+mod tls;
 
 use std::io::Read;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use reqwest::blocking::ClientBuilder;
@@ -30,7 +32,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Client {
     ca_files: Vec<PathBuf>,
     /// Made on first use, for `http` and for `https`: loading the system's CAs is slow.
-    made: Arc<[OnceLock<reqwest::blocking::Client>; 2]>,
+    made: Arc<[Mutex<Option<reqwest::blocking::Client>>; 2]>,
 }
 
 #[derive(Clone)]
@@ -95,15 +97,25 @@ impl Request {
 }
 
 impl Client {
-    /// Trusts the system's CAs, those in `ca_files`, and those in `REQUESTS_CA_BUNDLE`.
+    /// Trusts the system's CAs, those in `ca_files`, and those that Python's requests is told to.
     pub fn new(mut ca_files: Vec<PathBuf>) -> Self {
-        ca_files.extend(paths::from_env("REQUESTS_CA_BUNDLE"));
+        // This one is set for other programs, which may need it only later.
+        let for_curl = paths::from_env("CURL_CA_BUNDLE").filter(|path| path.exists());
+        ca_files.extend(paths::from_env("REQUESTS_CA_BUNDLE").or(for_curl));
         Self { ca_files, made: Arc::default() }
     }
 
     /// One exchange, through the environment's proxy if it names one. Any status is a reply.
     pub fn send(&self, request: &Request) -> Result<Reply> {
-        exchange(self.shared(request.url.scheme())?, request)
+        let proxy = proxy::for_url(&request.url)?;
+        let is_proxy_secure = proxy.as_ref().is_some_and(|proxy| proxy.scheme() == "https");
+        let scheme = if is_proxy_secure { "https" } else { request.url.scheme() };
+        let sent = exchange(&self.shared(scheme)?, request, proxy.as_ref());
+        // A CA may be installed after we have started, so the next request reads them again.
+        if sent.as_ref().is_err_and(|error| error.kind == Kind::Tls) {
+            *self.made_for(scheme) = None;
+        }
+        sent
     }
 
     /// Does now what would slow the first request, short of loading CAs.
@@ -111,13 +123,18 @@ impl Client {
         let _ = self.shared("http");
     }
 
-    fn shared(&self, scheme: &str) -> Result<&reqwest::blocking::Client> {
-        let made = &self.made[usize::from(scheme == "https")];
-        if let Some(client) = made.get() {
-            return Ok(client);
+    fn made_for(&self, scheme: &str) -> MutexGuard<'_, Option<reqwest::blocking::Client>> {
+        self.made[usize::from(scheme == "https")].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn shared(&self, scheme: &str) -> Result<reqwest::blocking::Client> {
+        let mut made = self.made_for(scheme);
+        if let Some(client) = &*made {
+            return Ok(client.clone());
         }
-        let client = self.builder(scheme)?.build().map_err(Error::of_setup)?;
-        Ok(made.get_or_init(|| client))
+        let proxy = reqwest::Proxy::custom(|url| proxy::for_url(url).ok().flatten());
+        let client = self.builder(scheme)?.proxy(proxy).build().map_err(Error::of_setup)?;
+        Ok(made.insert(client).clone())
     }
 
     /// Like [`send`](Self::send), but straight to addresses that the caller has vetted.
@@ -125,7 +142,7 @@ impl Client {
         let host = request.url.host_str().unwrap_or_default();
         let builder =
             self.builder(request.url.scheme())?.no_proxy().resolve_to_addrs(host, addresses);
-        exchange(&builder.build().map_err(Error::of_setup)?, request)
+        exchange(&builder.build().map_err(Error::of_setup)?, request, None)
     }
 
     /// Fetches a document, following redirects. Only for requests without a body or a token.
@@ -164,25 +181,16 @@ impl Client {
         if scheme != "https" {
             return Ok(builder.tls_certs_only([]));
         }
-        let mut certificates = Vec::new();
-        for file in &self.ca_files {
-            let unusable = |cause: String| {
-                Error::new(
-                    Kind::Tls,
-                    format!("the CA file {} is unusable: {cause}", file.display()),
-                )
-            };
-            let pem = files::read_text(file).map_err(|error| unusable(format!("{error:#}")))?;
-            match reqwest::Certificate::from_pem_bundle(pem.as_bytes()) {
-                Ok(found) if !found.is_empty() => certificates.extend(found),
-                _ => return Err(unusable("it holds no PEM certificate".into())),
-            }
-        }
-        Ok(builder.tls_certs_merge(certificates))
+        Ok(builder.tls_backend_preconfigured(tls::config(&self.ca_files)?))
     }
 }
 
-fn exchange(client: &reqwest::blocking::Client, request: &Request) -> Result<Reply> {
+/// `proxy` is the one that `client` goes through, for the sake of errors.
+fn exchange(
+    client: &reqwest::blocking::Client,
+    request: &Request,
+    proxy: Option<&Url>,
+) -> Result<Reply> {
     let url = &request.url;
     let mut builder = client.request(request.method.clone(), url.clone()).timeout(request.timeout);
     for (name, value) in &request.headers {
@@ -191,11 +199,14 @@ fn exchange(client: &reqwest::blocking::Client, request: &Request) -> Result<Rep
     if !request.body.is_empty() {
         builder = builder.body(request.body.clone());
     }
-    let response = builder.send().map_err(|error| Error::of_exchange(url, &error))?;
+    let response = builder.send().map_err(|error| Error::of_exchange(url, proxy, &error))?;
     let (status, headers) = (response.status(), response.headers().clone());
+    if let (Some(proxy), StatusCode::PROXY_AUTHENTICATION_REQUIRED) = (proxy, status) {
+        return Err(Error::of_proxy(url, proxy, Kind::Connect, &format!("answered {status}")));
+    }
     let mut body = Vec::new();
     let read = response.take(request.size_limit.saturating_add(1)).read_to_end(&mut body);
-    read.map_err(|error| Error::of_exchange(url, &error))?;
+    read.map_err(|error| Error::of_exchange(url, proxy, &error))?;
     if body.len() as u64 > request.size_limit {
         let excess = format!("sent more than the limit of {} bytes", request.size_limit);
         return Err(Error::about(url, Kind::TooLarge, &excess));

@@ -5,6 +5,8 @@ mod queue;
 mod signed_url;
 mod trim;
 
+use std::time::Duration;
+
 use serde_json::Value;
 use url::Url;
 
@@ -77,6 +79,17 @@ impl Target {
 /// Whether Heat waits for this deployment's result.
 pub fn is_awaited(deployment: &Deployment) -> bool {
     !Target::all(deployment).is_ok_and(|targets| targets.is_empty())
+}
+
+/// How long a result must be held back once it is made.
+///
+/// After the first action, Heat reads a Swift object only if its `Last-Modified` is later than the
+/// update. Ceph's gateway cuts that to whole seconds, and MySQL may round the update's time up. Sending
+/// twice would not do, since Heat could take the second for the answer to its next update.
+pub fn delay(deployment: &Deployment) -> Duration {
+    let is_object = deployment.input("deploy_signal_verb") == Some("PUT");
+    let is_first = deployment.input("deploy_action") == Some("CREATE");
+    if is_object && !is_first { Duration::from_millis(1500) } else { Duration::ZERO }
 }
 
 /// An error if policy would keep the result from going where it must.

@@ -1,11 +1,16 @@
 //! CFN_SIGNAL and TEMP_URL_SIGNAL: a URL that carries its own signature.
 
+use std::time::Duration;
+
 use url::Url;
 
 use super::{Sender, heat};
 use crate::http::{Error, Method, Request, Result, StatusCode};
 use crate::model::Deployment;
 use crate::openstack::{Session, ec2};
+
+/// How long a stock Keystone honours a CFN signature. Heat never renews one.
+const LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 pub fn send(
     sender: &Sender,
@@ -24,8 +29,8 @@ pub fn send(
         sent => return sent,
     };
 
-    // Keystone honours a CFN signature for 15 minutes, and Heat never renews it.
-    // But it takes the result under the credentials that the server polls with.
+    // Heat also takes the result under the credentials that the server polls with.
+    let refusal = if is_fresh(&url) { passing(refusal) } else { expired(refusal) };
     let own = sender.settings.as_ref();
     let cfn = own.and_then(|own| own.cfn.as_ref());
     let keystone = own.and_then(|own| {
@@ -43,16 +48,29 @@ pub fn send(
             let session = Session::for_signals(credentials.clone(), &sender.policy);
             heat::send(sender, session, deployment, body)
         }
-        _ => return Err(expired(refusal)),
+        _ => return Err(refusal),
     };
     again.map_err(|error| {
         if error.is_transient() {
             return error;
         }
-        let mut expired = expired(refusal);
-        expired.message += &format!(". The server's own credentials did not help: {error}");
-        expired
+        let message = format!("{refusal}. The server's own credentials did not help: {error}");
+        Error { message, ..refusal }
     })
+}
+
+fn is_fresh(url: &Url) -> bool {
+    let made = url.query_pairs().find(|(name, _)| name == "Timestamp");
+    let made = made.and_then(|(_, time)| humantime::parse_rfc3339_weak(&time).ok());
+    made.is_some_and(|made| made.elapsed().unwrap_or_default() < LIFETIME)
+}
+
+/// Heat answers 403 to a good signature too, while Keystone does not confirm it.
+fn passing(refusal: Error) -> Error {
+    Error::new(
+        refusal.kind,
+        format!("{refusal}, so the signature is wrong, or Keystone did not confirm it"),
+    )
 }
 
 fn expired(refusal: Error) -> Error {

@@ -73,3 +73,25 @@ fn proxy_variables_apply_to_polls_and_signals() {
     Ran::of(agent.env_remove("no_proxy")).ok();
     assert_eq!(proxy.listener.signals_for("http://127.0.0.1:1/signal").len(), 1);
 }
+
+#[test]
+fn a_proxy_gets_its_password_and_is_named_without_it_when_it_is_down() {
+    let (node, proxy) = node_and_heat();
+    node.poll("http://127.0.0.1:2/metadata");
+    let mut agent = node.command(&["agent", "--once"]);
+    agent.env("http_proxy", proxy.listener.url.replace("//", "//me:sesame@"));
+    Ran::of(agent.env("no_proxy", "127.0.0.1:2")).ok();
+    assert!(proxy.listener.received().is_empty());
+    Ran::of(agent.env("no_proxy", "127.0.0.1:3")).ok();
+    let asked = proxy.listener.received();
+    assert_eq!(asked[0].header("Proxy-Authorization"), Some("Basic bWU6c2VzYW1l"));
+
+    proxy.answer_polls_with(407);
+    assert_contains(
+        Ran::of(&mut agent).stderr,
+        &format!("proxy {} answered 407", proxy.listener.url),
+    );
+    let log = Ran::of(agent.env("http_proxy", "me:sesame@127.0.0.1:1")).stderr;
+    assert_contains(&log, "was not reached: the proxy http://127.0.0.1:1 failed to connect");
+    assert!(!log.contains("sesame"), "{log}");
+}

@@ -204,3 +204,42 @@ fn retry_goes_by_the_settings_that_the_agent_was_given() {
     heat.list(&[]);
     assert_contains(node.run(&["retry", &old.id()]).stderr, "no longer lists it");
 }
+
+#[test]
+fn a_refusal_that_may_pass_is_tried_again() {
+    let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+    for (status, header, made, attempts) in [
+        (403, "Via", now.as_str(), 3),
+        (403, "Via", "2020-01-01T00%3A00%3A00Z", 1),
+        (498, "Via", "", 3),
+        (413, "Retry-After", "", 3),
+        (413, "Via", "", 1),
+    ] {
+        let mut refusals = 0..2;
+        let heat = Listener::answering(move |_| {
+            Answer::status(refusals.next().map_or(200, |_| status)).header(header, "0")
+        });
+        let url = format!("{}/signal?Timestamp={made}", heat.url);
+        let deployment = script("true").with_input("deploy_signal_id", url.as_str());
+        let ran = Ran::of(&mut Node::with_policy(HOST_SCRIPTS).apply_command(&deployment));
+        assert_eq!((heat.received().len(), ran.code == 0), (attempts, attempts > 1), "{status}");
+    }
+}
+
+#[test]
+fn the_object_for_an_update_is_of_a_later_second_than_the_update() {
+    let (arrival, arrived) = std::sync::mpsc::channel();
+    let gateway = Listener::answering(move |_| {
+        arrival.send(std::time::SystemTime::now()).unwrap();
+        Answer::status(201)
+    });
+    let update = script("date +%s.%N")
+        .signalling(&gateway)
+        .with_input("deploy_signal_verb", "PUT")
+        .with_input("deploy_action", "UPDATE");
+    let ran = Node::with_policy(HOST_SCRIPTS).deploy(update);
+    let updated: f64 = ran.text("deploy_stdout").trim().parse().unwrap();
+    let [modified] = Vec::from_iter(arrived.try_iter())[..] else { panic!("not one object") };
+    let modified = modified.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
+    assert!(modified as f64 > updated.round());
+}
