@@ -190,7 +190,9 @@ impl Setups {
     }
 
     fn current(&self) -> Arc<Setup> {
-        let files = Policy::files(&self.paths).unwrap_or_default();
+        let mut files = Policy::files(&self.paths).unwrap_or_default();
+        // `hook disable` changes only the directory.
+        files.push(self.paths.policy_dir());
         let stamps = files.iter().map(|file| collect::stamp(file));
         let stamps = Vec::from_iter(stamps.chain([adoption::stamp(&self.paths)]));
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);

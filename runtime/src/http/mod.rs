@@ -236,6 +236,11 @@ impl Reply {
     }
 }
 
+/// Whether [`Client::send`] would go through a proxy.
+pub fn is_proxied(url: &Url) -> bool {
+    proxy::for_url(url).is_ok_and(|proxy| proxy.is_some())
+}
+
 /// The addresses of a URL's host, IPv4 first.
 pub fn resolve(url: &Url, timeout: Duration) -> Result<Vec<SocketAddr>> {
     // The system's resolver has no deadline, so it gets a thread that can be left behind.

@@ -16,7 +16,7 @@ use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
 use super::pattern::{self, PLACEHOLDER};
-use super::{Policy, Rules, TableName};
+use super::{Policy, Rules, TableName, disabled};
 use crate::files;
 use crate::model::Group;
 use crate::paths::Paths;
@@ -51,7 +51,7 @@ impl Policy {
             let opened = trust::open(&file, Writers::Operator(&owners))?;
             merged.add(&files::text_of(opened, &file)?, &file)?;
         }
-        Ok(Self { owners, ..merged.finish(paths.policy())? })
+        Ok(Self { owners, disabled: disabled::find(paths)?, ..merged.finish(paths.policy())? })
     }
 
     /// Opens a file or directory that policy relies on, if only those who can change policy can write it.

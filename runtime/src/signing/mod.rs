@@ -41,7 +41,7 @@ pub struct Signer {
 pub fn sign(record: &Record, key: &SecretKey) -> Result<String> {
     let line = record.to_line()?;
     let title = "a deployment signed by heatshield";
-    Ok(minisign::sign(None, key, message(&line).as_bytes(), Some(&line), Some(title))?.into())
+    Ok(minisign::sign(None, key, message(line).as_bytes(), Some(&line), Some(title))?.into())
 }
 
 /// An error if policy wants a signature that the deployment lacks, and `None` if it wants none.
@@ -69,17 +69,17 @@ fn verify(
     })?;
     let id = signature::key_id(signature.keynum());
     let (file, key) = keys::find(&id, files, policy)?;
-    let line = signature.trusted_comment()?;
+    let line = signature.trusted_comment();
     ensure!(
-        Record::is_one(&line),
+        Record::is_one(line),
         "the signature is for a hook or another file, not for a deployment; make one with \
          `heatshield sign`"
     );
     ensure!(
-        signature::matches(message(&line).as_bytes(), &signature, &key),
+        signature::matches(message(line).as_bytes(), &signature, &key),
         "the signature by {id} does not match its own text; copy the .minisig file unchanged"
     );
-    let record = Record::from_line(&line)?;
+    let record = Record::from_line(line)?;
     record.check_expiry(SystemTime::now())?;
     record.check_server(own_id(paths).as_deref().or(deployment.input("deploy_server_id")))?;
     record.check_content(deployment)?;

@@ -293,3 +293,16 @@ fn a_queued_deployment_whose_content_changes_runs_as_it_is_now() {
     class.let_end("a1");
     assert_eq!(heat.result_of(&new)["deploy_stdout"], "new\n");
 }
+
+#[test]
+fn disabling_a_tenant_stops_its_queued_deployments() {
+    let (class, heat) = class_and_heat(1);
+    let [a1, b1] = ["a1", "b1"].map(|name| class.work(name));
+    heat.list(&[&a1, &b1]);
+    let _agent = class.node.agent();
+    class.expect_starts("a1");
+    heat.wait_for_polls(10);
+    class.node.run(&["hook", "disable", "student-b"]).ok();
+    class.let_end("a1 b1");
+    assert_contains(failure(&heat.result_of(&b1)), "student-b is disabled");
+}

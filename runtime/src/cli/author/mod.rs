@@ -7,13 +7,14 @@ mod interface;
 mod new;
 mod progress;
 mod project;
+mod push;
 mod run;
 mod subject;
 mod work;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::paths::{self, Paths};
 
@@ -23,6 +24,7 @@ pub enum Command {
     Build(build::Args),
     Run(Box<run::Args>),
     Inspect(inspect::Args),
+    Push(push::Args),
 }
 
 pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
@@ -31,6 +33,7 @@ pub fn run(paths: &Paths, command: Command) -> Result<ExitCode> {
         Command::Build(args) => build::run(&desk(paths)?, args),
         Command::Run(args) => run::run(&desk(paths)?, *args),
         Command::Inspect(args) => inspect::run(args),
+        Command::Push(args) => push::run(paths, args),
     }
 }
 
@@ -39,6 +42,12 @@ fn desk(paths: &Paths) -> Result<Paths> {
     if !paths.is_system() {
         return Ok(paths.clone());
     }
+    ensure!(
+        !paths.is_root_named(),
+        "the root cannot be / here, since a trial would share its state with the machine's agent; \
+         leave out --root and HEATSHIELD_ROOT. --policy names the machine's policy, --allow-write \
+         grants its real directories, and `heatshield apply` deploys to it"
+    );
     Paths::new(Some(paths::user_root()?), paths.named_policy().map(Into::into))
 }
 

@@ -40,6 +40,13 @@ pub fn run(paths: &Paths, Args { mut groups }: Args) -> Result<()> {
         let has_hook = |group: &Group| !group.is_wasm() && !Group::merged().contains(group);
         groups.extend(runner.catalog.names()?.into_iter().filter(|name| has_hook(name.example())));
     }
+    groups.retain(|name| {
+        let is_disabled = name.pattern().is_none() && setup.policy.is_disabled(name.example());
+        if is_disabled {
+            say!("{name}: disabled");
+        }
+        !is_disabled
+    });
     // One bad hook must not leave the others uncompiled.
     let mut first_failure = Ok(());
     for group in groups {
