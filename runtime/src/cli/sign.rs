@@ -89,6 +89,7 @@ pub fn run(args: Args) -> Result<()> {
     record.server.clone_from(&args.server);
     args.expires.into_iter().for_each(|time| record.expire_at(time));
 
+    args.output.as_deref().map(check_output).transpose()?;
     let signed = signing::sign(&record, &args.key.open()?)?;
     let output = args.output.unwrap_or_else(|| args.file.with_added_extension("minisig"));
     files::write(&output, &signed, 0o644)?;
@@ -106,6 +107,18 @@ pub fn run(args: Args) -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+/// A slip in `--output` must not destroy the script or the key.
+fn check_output(file: &Path) -> Result<()> {
+    ensure!(file != Path::new("-"), "--output takes a file's name");
+    let is_signature = || files::read_text(file).is_ok_and(|text| signature::parse(&text).is_ok());
+    ensure!(
+        !file.exists() || file.is_file() && is_signature(),
+        "{} is there and is no signature; give --output another name, or remove that file",
+        file.display()
+    );
     Ok(())
 }
 

@@ -56,7 +56,7 @@ pub(super) fn find(id: &str, files: &[PathBuf], policy: &Policy) -> Result<(Path
     }
     bail!(
         "it is signed by the key {id}, which is not among the usable keys of `signed_by`. Sign it \
-         with one of those, or have the operator install this public key:\n{}",
+         with one of those, or have the operator install this one. The server has:\n{}",
         others.join("\n")
     )
 }

@@ -28,6 +28,8 @@ fn bad_arguments_name_their_cause_and_write_nothing() {
         ("a.sh --group hiera --as structured", "it is not a map"),
         ("b.yaml --group hiera --as structured", "it calls get_param"),
         ("a.sh --group script --option a={\"list_join\":[]}", "it calls list_join"),
+        ("a.sh --group script -o a.sh", "a.sh is there and is no signature"),
+        ("a.sh --group script -o lab.key", "lab.key is there and is no signature"),
         ("latin.sh --group script", "latin.sh is not UTF-8"),
         ("none.sh --group script", "failed to read none.sh"),
     ] {
