@@ -159,6 +159,10 @@ fn uninstall_hands_no_grant_to_another_hook_and_removes_nobody_elses() {
     assert_eq!(node.read("etc/heatshield/policy.d/50-script.toml"), edited);
     node.deploy(script("true")).failed_with("is disabled");
 
+    install_probe(&node, "wide");
+    node.policy("[hook.wide]\nexec = 'host'");
+    assert_contains(node.run(&["hook", "uninstall", "wide"]).ok(), "The group is disabled");
+
     install_probe(&node, "lab");
     node.policy("[hook.lab]\nsource = 'builtin:script'");
     node.run(&["hook", "uninstall", "lab"]).ok();

@@ -71,7 +71,8 @@ impl FromStr for Source {
             );
         }
         let url = Url::parse(text).context("the source is not a valid URL")?;
-        ensure!(url.has_host() && url.username().is_empty(), "a source URL has a host and no user");
+        let has_login = !url.username().is_empty() || url.password().is_some();
+        ensure!(url.has_host() && !has_login, "a source URL has a host and no user");
         match url.scheme() {
             "https" => Ok(Self::Web(url)),
             "http" if is_loopback(&url) => Ok(Self::Web(url)),

@@ -51,6 +51,11 @@ impl Repository<'_> {
     }
 
     fn stored_login(&self, service: Option<&Url>) -> Result<Login> {
+        // Whoever can send a template would otherwise read all that root can in that registry.
+        ensure!(
+            self.within.is_none(),
+            "a template fetches only what is public; name a private component in policy's `source`"
+        );
         let (logins, host) = (Logins::read()?, &self.reference.host);
         let file = logins.file.display();
         let login = logins.find(host)?.with_context(|| {

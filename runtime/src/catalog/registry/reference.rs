@@ -14,6 +14,8 @@ const HUB_TOKEN_SERVICE: &str = "https://auth.docker.io";
 pub struct Reference {
     /// As [`canonical_host`] spells it.
     pub(super) host: String,
+    /// With any port 443, which is no default for plain HTTP.
+    as_written: String,
     pub(super) name: String,
     pub(super) tag: String,
     /// The digest after `@`, which is a manifest's and wins over the tag.
@@ -37,11 +39,13 @@ impl Reference {
         let parts = form.captures(url.path());
         let parts = parts
             .context("an OCI source looks like oci://HOST/NAME:TAG, with NAME in lower case")?;
-        let host = canonical_host(&url[Position::BeforeHost..Position::AfterPort]);
+        let as_written = url[Position::BeforeHost..Position::AfterPort].to_owned();
+        let host = canonical_host(&as_written);
         let namespace = if host == HUB && !parts[1].contains('/') { "library/" } else { "" };
         Ok(Self {
             name: format!("{namespace}{}", &parts[1]),
             host,
+            as_written,
             tag: parts.get(2).map_or("latest", |tag| tag.as_str()).into(),
             manifest: parts.get(3).map(|digest| digest.as_str().parse()).transpose()?,
         })
@@ -54,7 +58,7 @@ impl Reference {
         if !is_loopback(&secure) {
             return Ok(secure);
         }
-        Ok(format!("http://{host}/v2/{}", self.name).parse()?)
+        Ok(format!("http://{}/v2/{}", self.as_written, self.name).parse()?)
     }
 
     /// Whether `url` is on a server that is known to check this registry's logins.
@@ -79,6 +83,7 @@ mod tests {
             ("oci://docker.io/motd:1", "https://registry-1.docker.io/v2/library/motd"),
             ("oci://docker.io.example/motd:1", "https://docker.io.example/v2/motd"),
             ("oci://localhost:5000/motd:1", "http://localhost:5000/v2/motd"),
+            ("oci://localhost:443/motd:1", "http://localhost:443/v2/motd"),
         ] {
             assert_eq!(reference(source).api().unwrap().as_str(), api);
         }

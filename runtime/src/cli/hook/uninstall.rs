@@ -13,7 +13,7 @@ use crate::{files, say};
 
 /// Remove a component that `hook install` put there, and the grant that `hook enable` gave it
 ///
-/// If another hook would then serve the group with a grant, the group is left disabled.
+/// If policy then still has a table for the group, or a native hook serves it, it is left disabled.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield hook uninstall motd")]
 pub struct Args {
@@ -45,8 +45,9 @@ pub fn run(paths: &Paths, Args { group }: Args) -> Result<()> {
     disable::mark(paths, &group)?;
     remove_all(&doomed)?;
     let after = Serving::find(paths, &group)?;
-    let is_granted = |provider: &Provider| after.has_table || provider.native_hook().is_some();
-    let stays_disabled = before.is_disabled || after.provider.as_ref().is_some_and(is_granted);
+    // A table that is left may be wider than it was under the grant that has gone.
+    let is_native = after.provider.as_ref().is_some_and(|one| one.native_hook().is_some());
+    let stays_disabled = before.is_disabled || after.has_table || is_native;
     if !stays_disabled {
         files::remove(&Policy::disabling_file(paths, &group))?;
     }
