@@ -26,11 +26,15 @@ pub mod journal;
 pub mod merge;
 pub mod signal;
 
+pub mod signing;
+
 pub mod catalog;
 
 pub mod run;
 
 pub mod sandbox;
+
+pub mod workspace;
 
 pub mod changes;
 

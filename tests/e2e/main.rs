@@ -17,6 +17,7 @@ mod publishing;
 mod recorded;
 mod sandbox;
 mod scripts;
+mod signing;
 mod simulation;
 mod stored;
 mod templates;

@@ -6,12 +6,15 @@ mod adoption;
 mod command;
 mod daemon;
 mod held;
+pub mod parallel;
 mod poll_schedule;
 mod resend;
 pub mod status;
 pub mod status_socket;
 mod systemd;
+mod waiting;
 
+use std::collections::HashSet;
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
@@ -23,9 +26,10 @@ use status_socket::AgentStatus;
 
 use crate::collect::{self, Collector, Round};
 use crate::deploy::Handover;
-use crate::deploy::step::{Facts, Occasion, Step, next_step};
+use crate::deploy::parallel::Queue;
+use crate::deploy::step::{Facts, Step, next_step};
 use crate::journal::{Journal, State};
-use crate::model::Entry;
+use crate::model::{DeploymentId, Entry};
 use crate::paths::Paths;
 use crate::policy::OnInterrupt;
 use crate::refresh::HELD;
@@ -53,6 +57,8 @@ pub struct Agent {
     keys: Vec<String>,
     /// Whether the journal may hold work that no change of metadata will prompt.
     check_journal: bool,
+    /// The parallel deployments that were queued when the journal was last checked.
+    queued: HashSet<DeploymentId>,
     /// Present while the last refresh is unfinished, because it stopped at a held deployment.
     held: Option<Held>,
     /// Whether the metadata or a hold has changed since the last refresh began.
@@ -80,6 +86,7 @@ impl Agent {
             },
             keys: Vec::new(),
             check_journal: true,
+            queued: HashSet::new(),
             held: None,
             has_news: false,
             started: SystemTime::now(),
@@ -206,27 +213,24 @@ impl Agent {
     }
 
     fn journal_has_work(&mut self) -> bool {
-        if self.check_journal {
-            let built_in = self.shell_command().is_none();
-            let needs_a_pass = |entry: &Entry| {
-                let state = self.journal.state(&entry.id);
-                let step = next_step(&Facts {
-                    occasion: Occasion::Turn,
-                    state: &state,
-                    kind: &entry.kind,
-                    is_awaited: true,
-                    is_withdrawn: false,
-                    lacks_approval: false,
-                    on_interrupt: OnInterrupt::default(),
-                });
-                // Another command need not keep this journal, and would be run again for ever.
-                (built_in || state != State::New)
-                    && matches!(step, Step::Run { .. } | Step::Answer(_))
-            };
-            let listed = collect::entries(&self.handover.files).unwrap_or_default();
-            self.check_journal = listed.iter().any(needs_a_pass);
+        if !self.check_journal {
+            return false;
         }
-        self.check_journal
+        let built_in = self.shell_command().is_none();
+        let queued = Queue::new(&self.paths).in_hand(self.handover.serves_queue);
+        let needs_a_pass = |entry: &&Entry| {
+            let state = self.journal.state(&entry.id);
+            let step = next_step(&Facts::at_turn(&state, &entry.kind, OnInterrupt::default()));
+            // Another command need not keep this journal, and would be run again for ever.
+            let keeps_journal = built_in || state != State::New || self.queued.contains(&entry.id);
+            keeps_journal && matches!(step, Step::Run { .. } | Step::Answer(_))
+        };
+        let listed = collect::entries(&self.handover.files).unwrap_or_default();
+        let has_work = listed.iter().filter(needs_a_pass).any(|one| !queued.contains(&one.id));
+        // One that is queued comes back if its policy changes.
+        self.check_journal = has_work || !queued.is_empty();
+        self.queued = queued;
+        has_work
     }
 
     fn command_ended(&mut self, running: Running, status: Option<ExitStatus>) {

@@ -1,6 +1,6 @@
-//! Minisign signatures of components.
+//! Minisign keys and signatures, and the check of a component's.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -32,12 +32,12 @@ impl Signature {
 }
 
 pub fn read_keys(files: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PublicKey>> {
-    let read = |file: PathBuf| {
-        let text = files::read_text(&file)?;
-        PublicKey::from_base64(key_line(&text))
-            .with_context(|| format!("{} is not a minisign public key", file.display()))
-    };
-    files.into_iter().map(read).collect()
+    files.into_iter().map(|file| parse_key(&files::read_text(&file)?, &file)).collect()
+}
+
+pub fn parse_key(text: &str, file: &Path) -> Result<PublicKey> {
+    PublicKey::from_base64(key_line(text))
+        .with_context(|| format!("{} is not a minisign public key", file.display()))
 }
 
 /// The last line of a key file. The comment above it is optional.
@@ -98,6 +98,6 @@ pub fn parse(text: &str) -> Result<Signature> {
 }
 
 /// As minisign prints it.
-fn key_id(keynum: &[u8]) -> String {
+pub fn key_id(keynum: &[u8]) -> String {
     hex::encode_upper(keynum.iter().rev().copied().collect::<Vec<u8>>())
 }

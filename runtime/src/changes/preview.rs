@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -21,7 +22,7 @@ use crate::paths::Paths;
 use crate::policy::{Changes, Grant};
 
 /// How much text of one deployment is compared line by line. Packages bring far more.
-const TEXTS_LIMIT: u64 = 4 << 20;
+pub(super) const TEXTS_LIMIT: u64 = 4 << 20;
 const KERNEL_DIRS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 pub struct Preview {
@@ -66,6 +67,9 @@ pub struct ChangedPath {
     /// Whether systemd makes it, so that it takes no `write` grant.
     #[serde(skip)]
     pub is_by_systemd: bool,
+    /// Whether it is a directory that others may not enter or list.
+    #[serde(skip)]
+    pub is_closed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -90,7 +94,10 @@ impl Preview {
             // Even where the copy could not show the machine's, a unit may need what is made there.
             scanned.write.push("/run".into());
         }
-        let changes = scan(&scanned, &Places::new(&scanned, paths), &History::default())?.changes;
+        let mut changes =
+            scan(&scanned, &Places::new(&scanned, paths), &History::default())?.changes;
+        // A workspace also holds all that its earlier runs have done.
+        changes.retain(|change| grant.changes != Changes::Keep || is_of_this_run(change, layout));
         let directories_above = directories_above(&changes);
         let (layout, paths, grant) = (layout.clone(), paths.clone(), grant.clone());
         Ok(Self { layout, paths, grant, changes, directories_above, by_systemd: systemd.clone() })
@@ -133,6 +140,8 @@ impl Preview {
             is_scratch: is_scratch(change, &self.grant.files.write),
             is_scratch_unless_granted: is_scratch(change, &[]),
             is_by_systemd: self.by_systemd.covers(change),
+            is_closed: is_dir(change)
+                && change.new.as_ref().is_some_and(|new| new.node.mode & 5 != 5),
         };
         changes.map(describe).collect()
     }
@@ -194,43 +203,68 @@ impl Preview {
     }
 
     fn content(&self, change: &Change, room: &mut u64) -> io::Result<Content> {
-        let (parent, name) = split(&change.path);
-        let open = |entry: &Option<Entry>, dir: &dyn Fn() -> io::Result<Dir>| match entry {
-            Some(Entry { node: Node { kind: Kind::File { size }, .. }, .. }) => {
-                Ok::<_, io::Error>(Some((dir()?.file(name)?, *size)))
-            }
-            _ => Ok(None),
-        };
-        let old = open(&change.old, &|| Dir::open(parent))?;
-        let new = open(&change.new, &|| self.upper_dir(change))?;
-        match (&old, &new) {
-            (None, None) => return Ok(Content::Same),
-            (Some((old, old_size)), Some((new, new_size)))
-                if old_size == new_size && content::digest(old)? == content::digest(new)? =>
-            {
-                return Ok(Content::Same);
-            }
-            _ => {}
-        }
-        let size: u64 = old.iter().chain(&new).map(|(_, size)| size).sum();
-        if size > *room {
-            return Ok(Content::NoText);
-        }
-        let text = |file: &Option<(File, u64)>| match file {
-            Some((file, size)) => content::text(file, *size),
-            None => Ok(Some(String::new())),
-        };
-        let Some((old, new)) = text(&old)?.zip(text(&new)?) else { return Ok(Content::NoText) };
-        *room -= size;
-        Ok(Content::Text { old, new })
+        compare_content(change, &self.layout, room)
     }
 
     /// The directory of an upper layer that holds a change's new entry.
     pub(super) fn upper_dir(&self, change: &Change) -> io::Result<Dir> {
-        let layer = &self.layout.layers[change.layer];
-        let inside = split(&change.path).0.strip_prefix(&layer.covers).map_err(io::Error::other)?;
-        Dir::open_trusted(&layer.upper)?.dir(inside)
+        upper_dir(change, &self.layout)
     }
+}
+
+/// `room` is how much more text may be compared.
+pub(super) fn compare_content(
+    change: &Change,
+    layout: &Layout,
+    room: &mut u64,
+) -> io::Result<Content> {
+    let (parent, name) = split(&change.path);
+    let open = |entry: &Option<Entry>, dir: &dyn Fn() -> io::Result<Dir>| match entry {
+        Some(Entry { node: Node { kind: Kind::File { size }, .. }, .. }) => {
+            Ok::<_, io::Error>(Some((dir()?.file(name)?, *size)))
+        }
+        _ => Ok(None),
+    };
+    let old = open(&change.old, &|| Dir::open(parent))?;
+    let new = open(&change.new, &|| upper_dir(change, layout))?;
+    match (&old, &new) {
+        (None, None) => return Ok(Content::Same),
+        (Some((old, old_size)), Some((new, new_size)))
+            if old_size == new_size && content::digest(old)? == content::digest(new)? =>
+        {
+            return Ok(Content::Same);
+        }
+        _ => {}
+    }
+    let size: u64 = old.iter().chain(&new).map(|(_, size)| size).sum();
+    if size > *room {
+        return Ok(Content::NoText);
+    }
+    let text = |file: &Option<(File, u64)>| match file {
+        Some((file, size)) => content::text(file, *size),
+        None => Ok(Some(String::new())),
+    };
+    let Some((old, new)) = text(&old)?.zip(text(&new)?) else { return Ok(Content::NoText) };
+    *room -= size;
+    Ok(Content::Text { old, new })
+}
+
+fn upper_dir(change: &Change, layout: &Layout) -> io::Result<Dir> {
+    let layer = &layout.layers[change.layer];
+    let inside = split(&change.path).0.strip_prefix(&layer.covers).map_err(io::Error::other)?;
+    Dir::open_trusted(&layer.upper)?.dir(inside)
+}
+
+/// Goes by the upper layer's entry or, for a path that has none, by the one above that hides it.
+fn is_of_this_run(change: &Change, layout: &Layout) -> bool {
+    let layer = &layout.layers[change.layer];
+    let entry_at = |path: &Path| {
+        let (parent, name) = split(path);
+        let inside = parent.strip_prefix(&layer.covers).ok()?;
+        Dir::open_trusted(&layer.upper).ok()?.dir(inside).ok()?.stat(name).ok()?
+    };
+    let began = layout.began.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
+    change.path.ancestors().find_map(entry_at).is_none_or(|entry| entry.changed >= began)
 }
 
 fn is_dir(change: &Change) -> bool {

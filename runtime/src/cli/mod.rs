@@ -20,9 +20,12 @@ mod plan;
 mod policy;
 mod recover;
 mod retry;
+mod secret_key;
+mod sign;
 mod status;
 mod table;
 mod undo;
+mod workspace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -73,6 +76,9 @@ enum Command {
     Hook(hook::Command),
     #[command(subcommand)]
     Policy(policy::Command),
+    Sign(sign::Args),
+    #[command(subcommand)]
+    Workspace(workspace::Command),
     Links(links::Args),
 }
 
@@ -103,6 +109,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Policy(command) => policy::run(&paths, command),
         Command::Doctor(args) => doctor::run(&paths, args),
         Command::Hook(command) => hook::run(&paths, command),
+        Command::Sign(args) => sign::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Workspace(command) => workspace::run(&paths, command),
         Command::Links(args) => links::run(&paths, args),
     }
 }

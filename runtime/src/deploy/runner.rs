@@ -17,8 +17,10 @@ use crate::model::{Deployment, DeploymentId, Exec, Group, Kind, Outcome};
 use crate::policy::{Changes, Grant, Provider, SandboxSpec};
 use crate::run::{self, Activity, Canceller, Ending, Monitor, Report, Stream, Tail, Work};
 use crate::sandbox::{Sandbox, Workers, observe_machine_for_run};
+use crate::signing::{self, Signer};
 use crate::text::clipped;
 use crate::worker::wit::Entry;
+use crate::workspace::{Running, Tenant};
 use crate::{files, log, signal};
 
 const MESSAGE_LIMIT: usize = 16 << 10;
@@ -38,6 +40,10 @@ pub struct Prepared {
     pub hook: Rc<Hook>,
     pub spec: SandboxSpec,
     pub(super) artifact: PathBuf,
+    /// Who signed the deployment, if policy asked.
+    pub(super) signed_by: Option<Signer>,
+    /// Keeps a tenant from being reset.
+    pub(super) _tenant: Option<Running>,
 }
 
 /// Follows one run from just before its hook begins.
@@ -93,12 +99,13 @@ impl<'a> Runner<'a> {
         self.workers.warm_up();
     }
 
-    /// Whether policy takes this deployment at all, whatever its group.
-    pub fn admit(&self, deployment: &Deployment) -> Result<()> {
+    /// Whether policy takes this deployment at all, whatever its hook, and who signed it.
+    pub fn admit(&self, deployment: &Deployment) -> Result<Option<Signer>> {
         self.setup.check_policy()?;
         self.setup.policy.check_stack(deployment)?;
         self.setup.policy.check_spelling(deployment)?;
-        signal::check_hosts(deployment, &self.setup.policy)
+        signal::check_hosts(deployment, &self.setup.policy)?;
+        signing::check(deployment, &self.setup.policy, &self.setup.paths)
     }
 
     /// Finds the deployment's hook and prepares it. An error is the reason why it cannot run.
@@ -107,13 +114,18 @@ impl<'a> Runner<'a> {
         deployment: &Deployment,
         observer: &mut dyn Observer,
     ) -> Result<Prepared> {
-        let hook = self.hook_for(deployment)?;
-        self.prepare(hook, observer)
+        let signed_by = self.admit(deployment)?;
+        let hook = self.find_hook(deployment)?;
+        Ok(Prepared { signed_by, ..self.prepare(hook, observer)? })
     }
 
     /// The hook of a deployment that policy admits.
     pub fn hook_for(&mut self, deployment: &Deployment) -> Result<Rc<Hook>> {
         self.admit(deployment)?;
+        self.find_hook(deployment)
+    }
+
+    fn find_hook(&mut self, deployment: &Deployment) -> Result<Rc<Hook>> {
         let group = match &deployment.kind {
             Kind::Hook(group) => group,
             Kind::Malformed(why) => bail!("{why}"),
@@ -126,7 +138,23 @@ impl<'a> Runner<'a> {
     pub fn prepare(&self, hook: Rc<Hook>, observer: &mut dyn Observer) -> Result<Prepared> {
         let spec = hook.spec(&observe_machine_for_run(&self.setup.paths));
         let spec = spec.with_context(|| format!("the group {} cannot run", hook.grant.group))?;
-        Ok(Prepared { artifact: self.compile(&hook, observer)?, hook, spec })
+        self.prepare_with(hook, spec, observer)
+    }
+
+    /// Compiles the hook and, if its group is a tenant, gives the spec that tenant's ids.
+    pub(super) fn prepare_with(
+        &self,
+        hook: Rc<Hook>,
+        mut spec: SandboxSpec,
+        observer: &mut dyn Observer,
+    ) -> Result<Prepared> {
+        let (artifact, Setup { paths, policy, .. }) = (self.compile(&hook, observer)?, self.setup);
+        let admit = || Tenant::admit(&spec.grant.group, policy.max_tenants(), paths);
+        let tenant = spec.grant.has_own_ids().then(admit).transpose()?;
+        if let Some(running) = &tenant {
+            spec.give_ids(running.tenant.ids.base);
+        }
+        Ok(Prepared { hook, spec, artifact, signed_by: None, _tenant: tenant })
     }
 
     pub fn compile(&self, hook: &Hook, observer: &mut dyn Observer) -> Result<PathBuf> {
@@ -154,7 +182,7 @@ impl<'a> Runner<'a> {
     /// Turns the report of a run into its result, and applies its last changes or rolls them back.
     pub(super) fn conclude(
         &self,
-        Prepared { hook, spec, .. }: &Prepared,
+        Prepared { hook, spec, signed_by, .. }: &Prepared,
         deployment: &Deployment,
         Report { ending, streams, activity, service_failure, view, .. }: Report,
         transaction: Option<Transaction>,
@@ -183,6 +211,7 @@ impl<'a> Runner<'a> {
             source: Some(hook.provider.to_string()),
             digest: Some(hook.component.digest),
             signer: hook.signer.clone(),
+            signed_by: signed_by.as_ref().map(Signer::to_string),
             error: Some(message.clone()).filter(|message| !message.is_empty()),
             ..Audit::of_run(spec, activity)
         };
@@ -245,7 +274,7 @@ impl<'a> Runner<'a> {
 
     fn call(
         &mut self,
-        Prepared { hook, spec, artifact }: &Prepared,
+        Prepared { hook, spec, artifact, .. }: &Prepared,
         work: Work<'_>,
         supervisor: &mut dyn Supervisor,
         mut transaction: Option<&mut Transaction>,
@@ -270,6 +299,8 @@ impl<'a> Runner<'a> {
         if !untouched || !matches!(report.ending, Ending::Unloadable(_)) {
             return Ok(report);
         }
+        // Its view may hold the workspace that the next run needs.
+        drop(report);
         files::remove(artifact)?;
         let sandbox = Sandbox::create(spec.clone(), paths, &mut self.workers)?;
         let artifact = self.compile(hook, &mut Logged)?;
@@ -294,7 +325,11 @@ impl<'a> Runner<'a> {
             }
             Ending::Failed(cause) => explained(&cause),
             Ending::Unloadable(cause) => format!("failed to load the compiled hook: {cause}"),
-            Ending::Cancelled(why) if grant.changes != Changes::Direct => why.to_string(),
+            Ending::Cancelled(why)
+                if matches!(grant.changes, Changes::Commit | Changes::Discard) =>
+            {
+                why.to_string()
+            }
             Ending::Cancelled(why) => format!("{why}; the hook may have done a part of its work"),
             Ending::Interrupted => INTERRUPTED.into(),
         };

@@ -8,6 +8,7 @@ mod machine;
 mod merging;
 mod pattern;
 mod rules;
+mod signing;
 mod source;
 mod spec;
 
@@ -55,6 +56,9 @@ pub struct Policy {
     /// The main file, for messages.
     #[serde(skip)]
     pub file: PathBuf,
+    /// The users who may own its files, beside root and the agent's.
+    #[serde(skip)]
+    owners: Vec<u32>,
 }
 
 impl Policy {
@@ -78,7 +82,8 @@ impl Policy {
     pub fn table(&self, group: &Group) -> Result<Option<Rules>> {
         self.check_enabled(group)?;
         if let Some(own) = self.named(&group.clone().into())? {
-            return Ok(Some(own));
+            let overrides_pattern = self.matching(group).next().is_some();
+            return Ok(Some(Rules { overrides_pattern, ..own }));
         }
         match Vec::from_iter(self.matching(group))[..] {
             [] => Ok(None),
@@ -117,9 +122,13 @@ impl Policy {
     /// Punctuation is dropped from a template's group, so `s-1.2` and `s-12` would be one tenant.
     pub fn check_spelling(&self, deployment: &Deployment) -> Result<()> {
         let Kind::Hook(group) = &deployment.kind else { return Ok(()) };
+        // A table of its own lets a group keep its punctuation, unless it has a workspace to lose.
+        let is_tenant = |rules: Rules| {
+            self.matching(group).next().is_some()
+                && (rules.pattern.is_some() || rules.changes == Some(Changes::Keep))
+        };
         ensure!(
-            deployment.group() == group.as_str()
-                || self.table(group)?.is_none_or(|rules| rules.pattern.is_none()),
+            deployment.group() == group.as_str() || !self.table(group)?.is_some_and(is_tenant),
             "the group {:?} would be taken for {group}, which may be another tenant; spell it \
              with letters, digits, `-` and `_` only",
             clipped(deployment.group(), 200)
@@ -131,6 +140,13 @@ impl Policy {
     pub fn needs_approval(&self, kind: &Kind) -> bool {
         let Kind::Hook(group) = kind else { return false };
         self.table(group).ok().flatten().is_some_and(|rules| rules.approval)
+    }
+
+    /// Whether deployments of this kind cannot change the machine, and so need not wait for others.
+    pub fn runs_in_parallel(&self, kind: &Kind) -> bool {
+        let Kind::Hook(group) = kind else { return false };
+        let rules = self.table(group).ok().flatten();
+        rules.is_some_and(|rules| !rules.changes().reach_machine() && !rules.reboot)
     }
 
     /// Whether a deployment that is held already may go. A missing table is not enough for that,

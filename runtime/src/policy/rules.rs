@@ -26,6 +26,7 @@ pub struct Rules {
     pub keys: Vec<PolicyPath>,
     pub accept: Option<Accept>,
     pub sources: Vec<Source>,
+    pub signed_by: Option<Vec<PolicyPath>>,
 
     pub read: Vec<PolicyPath>,
     pub write: Vec<PolicyPath>,
@@ -61,6 +62,9 @@ pub struct Rules {
     /// That table as it is written.
     #[serde(skip)]
     pub written: toml::Table,
+    /// Whether a pattern matches the group too.
+    #[serde(skip)]
+    pub overrides_pattern: bool,
 }
 
 /// All that one hook may do, beyond using its config dir, with paths resolved and defaults filled in.
@@ -69,6 +73,8 @@ pub struct Grant {
     pub group: Group,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<FromPattern>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overrides_pattern: bool,
     #[serde(flatten)]
     pub files: Files,
     pub exec: Exec,
@@ -102,6 +108,8 @@ pub enum Changes {
     Commit,
     /// They go to a private copy, which is thrown away.
     Discard,
+    /// They go to the group's own copy, its workspace, and stay there for its next run.
+    Keep,
 }
 
 /// Which components a template may bring.
@@ -191,6 +199,10 @@ impl Rules {
             self.user.is_none() || self.exec != Exec::Host,
             "exec = \"host\" runs as the agent's user; remove `user`, or use \"confined\""
         );
+        ensure!(
+            self.signed_by.as_ref().is_none_or(|files| !files.is_empty()),
+            "`signed_by` needs a minisign public key file; to take unsigned deployments, remove it"
+        );
         self.check_copy()
     }
 
@@ -203,7 +215,7 @@ impl Rules {
         );
         ensure!(
             !is_isolated || changes != Changes::Direct,
-            "exec = \"isolated\" always has a private copy; use changes = \"commit\" or \"discard\""
+            "exec = \"isolated\" always has a private copy; use changes = \"commit\", \"discard\" or \"keep\""
         );
         ensure!(
             !is_isolated || self.user.is_none(),
@@ -216,6 +228,10 @@ impl Rules {
         ensure!(
             self.services.0.is_empty() || changes != Changes::Discard,
             "`services` would change the machine, and changes = \"discard\" must not; remove one"
+        );
+        ensure!(
+            self.services.0.is_empty() || changes != Changes::Keep,
+            "`services` would change the machine, and changes = \"keep\" must not; remove one"
         );
         ensure!(is_isolated || self.tcp.0.is_empty(), "`tcp` needs exec = \"isolated\"");
         ensure!(self.tcp.0.len() <= ADDRESS_LIMIT, "`tcp` takes at most {ADDRESS_LIMIT} addresses");
@@ -248,6 +264,10 @@ impl Changes {
     fn default_for(exec: Exec) -> Self {
         if exec == Exec::Isolated { Self::Commit } else { Self::Direct }
     }
+
+    pub fn reach_machine(self) -> bool {
+        matches!(self, Self::Direct | Self::Commit)
+    }
 }
 
 impl Grant {
@@ -264,6 +284,7 @@ impl Grant {
         Self {
             group: group.clone(),
             pattern: FromPattern::of(rules, paths),
+            overrides_pattern: rules.overrides_pattern,
             files: Files { read: resolve(&rules.read), write: resolve(&rules.write) },
             exec: rules.exec,
             changes: rules.changes(),
@@ -278,6 +299,16 @@ impl Grant {
             limits: Limits::new(rules),
             cpu: rules.cpu,
         }
+    }
+
+    /// Whether its group is a tenant, which has a range of ids to itself.
+    pub fn has_own_ids(&self) -> bool {
+        // A tenant stays one under a table of its own. But `"*"` matches the operator's groups too,
+        // and `max_tenants` must not refuse those.
+        let is_for_a_tenant = self.exec == Exec::Confined || self.changes == Changes::Discard;
+        self.pattern.is_some()
+            || self.changes == Changes::Keep
+            || self.overrides_pattern && is_for_a_tenant
     }
 
     pub(super) fn capabilities(&self) -> [&dyn Capability; 6] {
@@ -297,7 +328,9 @@ impl Grant {
             Refusal::Files(refusal) => refusal.remedy(&self.files),
             Refusal::Programs(refusal) => Some(refusal.remedy(&self.group)),
             Refusal::Http(refusal) => Some(refusal.remedy(&self.http)),
-            Refusal::Services(_) if self.changes == Changes::Discard => None,
+            Refusal::Services(_) if matches!(self.changes, Changes::Discard | Changes::Keep) => {
+                None
+            }
             Refusal::Services(refusal) => refusal.remedy(&self.services),
         }
     }
@@ -319,7 +352,7 @@ impl Grant {
         let only_read =
             Files { read: [&self.files.read[..], &self.files.write].concat(), write: Vec::new() };
         match self.changes {
-            Changes::Discard => only_read.amounts_to_root(paths),
+            Changes::Discard | Changes::Keep => only_read.amounts_to_root(paths),
             Changes::Commit if self.files.writes_whole_system() => Some(
                 "it writes /etc, /usr and /var, which is root with a preview and rollback".into(),
             ),

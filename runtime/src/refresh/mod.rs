@@ -85,7 +85,6 @@ fn run(setup: &Setup, timeout: Option<Duration>) -> Result<Flow> {
         Ok(Flow::Finished) => refresh.answer(None),
         Err(error) => Ok(refresh.fail(error)),
     };
-    refresh.steps.release();
     ended.and(concluded)
 }
 

@@ -36,10 +36,11 @@ use crate::model::declared::Inputs;
 use crate::model::{Deployment, json};
 use crate::policy::{Limit, LimitedBy};
 use crate::sandbox::tracer::Findings;
-use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, View, Workers};
+use crate::sandbox::{GRACE_PERIOD, Sandbox, Trace, Used, View, Workers};
 use crate::text;
 use crate::worker::protocol::{self, Call};
 use crate::worker::wit;
+use crate::workspace::Workspace;
 
 /// The most that is kept of a worker's word on where its hook was.
 const PLACE_LIMIT: usize = 4 << 10;
@@ -119,6 +120,8 @@ pub struct Activity {
     pub is_partial: bool,
     /// The most that the worker had resident, in bytes.
     pub peak_memory: u64,
+    /// Absent if the hook never ran.
+    pub used: Option<Used>,
     /// The Landlock ABI that the kernel enforced in full, or 0.
     pub landlock_abi: i32,
     pub limited_by: LimitedBy,
@@ -154,7 +157,11 @@ impl RunHandle {
         let (landlock_abi, limited_by) = (sandbox.spec.landlock_abi, sandbox.spec.limited_by);
         let mut activity = Activity { landlock_abi, limited_by, ..Activity::default() };
         let mut watch = Watch::new(&mut sandbox.worker, grant.limits.clone(), canceller, monitor)?;
-        watch.poll_disk(sandbox.disk_usage());
+        watch.poll_disk(sandbox.disk_usage()?);
+
+        if sandbox.workspace().is_some_and(|workspace| workspace.was_repaired) {
+            watch.note("its workspace had errors and has been repaired, so files may be missing");
+        }
 
         let (mut service_failure, mut place) = (None, None);
         let said = watch.send(&mut sandbox.worker, &protocol::encode(&())?).and_then(|()| {
@@ -176,6 +183,7 @@ impl RunHandle {
         if sandbox.spec.authored && matches!(said, Err(Halt::Breach(Limit::Timeout))) {
             place = watch.ask_for_place(&mut sandbox.worker);
         }
+        let worker_time = sandbox.worker.cpu_time();
         let said = said.map_err(|halt| halt.explained_by(&mut sandbox.worker));
         sandbox.worker.kill();
         if let Err(Halt::Cancelled(_)) = said {
@@ -183,14 +191,24 @@ impl RunHandle {
             watch.linger(GRACE_PERIOD, |_| !sandbox.has_processes());
             sandbox.kill();
         }
-        let findings = sandbox.findings();
-        let (finished, view) = sandbox.finish(workers, || watch.finish());
+        let (findings, used) = (sandbox.findings(), sandbox.used(worker_time));
+        let (mut finished, view) = sandbox.finish(workers, || watch.finish());
+        activity.used = Some(Used { output: watch.printed, disk: watch.disk_used, ..used });
+        if let Some(workspace) = view.as_ref().and_then(View::workspace) {
+            // Heat must hear of no success that a power cut could undo.
+            finished = finished.and(workspace.sync().map_err(Halt::from));
+        }
 
+        let workspace = view.as_ref().and_then(View::workspace);
+        let breach = |limit| {
+            let shortage = workspace.filter(|_| limit == Limit::Disk).and_then(Workspace::shortage);
+            shortage.unwrap_or_else(|| grant.breach(limit))
+        };
         let ending = match (said, finished) {
             (Err(Halt::Cancelled(cancellation)), _) => Ending::Cancelled(cancellation),
             (_, Err(Halt::Breach(limit)))
             | (Ok(protocol::Ending::Breach(limit)) | Err(Halt::Breach(limit)), _) => {
-                Ending::Failed(with_place(grant.breach(limit), place))
+                Ending::Failed(with_place(breach(limit), place))
             }
             (Err(Halt::Interrupted), _) => Ending::Interrupted,
             (Err(halt), _) | (_, Err(halt)) => Ending::Failed(halt.to_string()),
@@ -198,6 +216,11 @@ impl RunHandle {
             (Ok(protocol::Ending::Unloadable(cause)), _) => Ending::Unloadable(cause),
             (Ok(protocol::Ending::Failed(cause)), _) => Ending::Failed(with_place(cause, place)),
         };
+        // Many tools remove what they could not finish, and leave nothing for the meter to see.
+        let is_unexplained = workspace.is_some() && matches!(ending, Ending::Returned(_));
+        if is_unexplained && watch.has_printed("No space left on device") {
+            watch.note(&format!("a write has found no room, as when {}", breach(Limit::Disk)));
+        }
         Ok(Report {
             ending,
             streams: watch.into_streams(),

@@ -14,7 +14,9 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use rustix::process::Pid;
 
@@ -26,6 +28,9 @@ const CONTROLLERS: [&str; 3] = ["cpu", "memory", "pids"];
 const AGENT: &str = "agent";
 /// In microseconds.
 const CPU_PERIOD: u64 = 100_000;
+/// Against the kernel's default of 100, which the agent and the operator's runs have. With that, a
+/// class that spins would leave them no more than one tenant gets.
+const TENANTS_WEIGHT: u32 = 5;
 /// The kernel takes no larger limit on processes.
 const MOST_PIDS: u64 = 1 << 22;
 
@@ -79,6 +84,7 @@ impl Cgroup {
         // One more is for the init process.
         let processes = limits.processes.map(|count| count.saturating_add(1).min(MOST_PIDS));
         settings.extend(processes.map(|count| ("pids.max", count.to_string())));
+        settings.extend(grant.has_own_ids().then(|| ("cpu.weight", TENANTS_WEIGHT.to_string())));
         Self::create("", settings)
     }
 
@@ -122,13 +128,29 @@ impl Cgroup {
 
     /// The limit at which the kernel has killed a process or refused a new one.
     pub fn breach(&self) -> Option<Limit> {
-        let has_counted = |file: &str, event: &str| {
-            let events = fs::read_to_string(self.dir.join(file)).unwrap_or_default();
-            let mut events = events.lines().filter_map(|line| line.split_once(' '));
-            events.any(|(name, count)| name == event && count != "0")
-        };
-        let memory = has_counted("memory.events", "oom_kill").then_some(Limit::Memory);
-        memory.or(has_counted("pids.events", "max").then_some(Limit::Processes))
+        let has_counted = |file, event| self.count(file, event).is_some_and(|count| count > 0);
+        let memory = has_counted("memory.events", "oom_kill ").then_some(Limit::Memory);
+        memory.or(has_counted("pids.events", "max ").then_some(Limit::Processes))
+    }
+
+    pub fn cpu_time(&self) -> Option<Duration> {
+        self.count("cpu.stat", "usage_usec ").map(Duration::from_micros)
+    }
+
+    /// It includes the kernel's cache of their files. Linux has had it since 5.19.
+    pub fn peak_memory(&self) -> Option<u64> {
+        self.count("memory.peak", "")
+    }
+
+    /// The init process is not one of the run's. Linux has had this since 6.1.
+    pub fn peak_processes(&self) -> Option<u64> {
+        self.count("pids.peak", "")?.checked_sub(1)
+    }
+
+    /// The number that follows `label` on a line of one of its files.
+    fn count(&self, file: &str, label: &str) -> Option<u64> {
+        let lines = fs::read_to_string(self.dir.join(file)).ok()?;
+        lines.lines().find_map(|line| line.strip_prefix(label)?.parse().ok())
     }
 }
 
@@ -144,6 +166,9 @@ fn cpu_setting(cpu: Cpu) -> (&'static str, String) {
 
 /// Moves the top cgroup's processes into a child, and gives its children the controllers.
 fn hand_down(top: &Path) -> io::Result<()> {
+    // Of two runs that start together, the second would find the top empty and give up.
+    static HANDING_DOWN: Mutex<()> = Mutex::new(());
+    let _alone = HANDING_DOWN.lock();
     if lists_controllers(&top.join("cgroup.subtree_control")) {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 
 use super::cgroup::Cgroup;
 use super::directories::Directories;
@@ -12,11 +12,12 @@ use super::init::{Init, Namespaces};
 use super::network::Network;
 use super::scratch::ScratchDir;
 use super::tracer::{Attempts, Tracer};
-use super::view::{CONFIG, Earlier, Plan, View};
-use super::{Programs, Sandbox, Workers};
+use super::view::{CONFIG, Earlier, Plan, Store, View};
+use super::{Programs, Sandbox, Workers, try_copy};
 use crate::model::Exec;
 use crate::paths::Paths;
-use crate::policy::{Grant, LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
+use crate::policy::{Changes, Grant, LimitedBy, SandboxSpec, SpecRefusal, ViewKind};
+use crate::workspace::{Tenant, Workspace};
 
 /// Whether a run's programs get processes and a network of their own.
 pub(super) fn needs_namespaces(spec: &SandboxSpec) -> bool {
@@ -29,8 +30,14 @@ pub(super) fn held_calls(grant: &Grant) -> Vec<libc::c_long> {
 }
 
 /// A failure to make a view, in the words that `doctor` has for it.
-fn without_view(spec: &SandboxSpec, error: anyhow::Error) -> anyhow::Error {
+fn without_view(spec: &SandboxSpec, paths: &Paths, error: anyhow::Error) -> anyhow::Error {
     match spec.view.kind {
+        // If the same view can be made without the workspace, the machine is not at fault.
+        _ if spec.grant.changes == Changes::Keep && try_copy(spec, paths).is_ok() => anyhow!(
+            "its workspace cannot be used: {error:#}; check that its disk has room, or start \
+             afresh with `heatshield workspace reset {}`",
+            spec.grant.group
+        ),
         ViewKind::Copy | ViewKind::RootCopy => SpecRefusal::no_copy(&format!("{error:#}")).into(),
         ViewKind::Machine | ViewKind::Private => error.context("failed to make its private view"),
     }
@@ -59,7 +66,7 @@ impl Sandbox {
             Exec::Confined | Exec::Isolated | Exec::None => Programs::Confined(None),
         };
         let (worker, paths) = (workers.take(&spec)?, paths.clone());
-        let (tracer, network, paused, cgroups) = Default::default();
+        let (tracer, network, paused, peaks, cgroups) = Default::default();
         let mut sandbox = Self {
             spec,
             paths,
@@ -68,6 +75,7 @@ impl Sandbox {
             worker,
             network,
             paused,
+            peaks,
             cgroups,
             directories,
             view,
@@ -75,7 +83,7 @@ impl Sandbox {
         if let Some(namespaces) = namespaces {
             sandbox
                 .move_into_view(namespaces)
-                .map_err(|error| without_view(&sandbox.spec, error))?;
+                .map_err(|error| without_view(&sandbox.spec, &sandbox.paths, error))?;
         }
         Ok(sandbox)
     }
@@ -89,14 +97,26 @@ impl Sandbox {
             return Ok(None);
         }
         Directories::create_direct_grants(spec)?;
-        let dir = ScratchDir::create(paths, None)?;
-        if let Some(earlier) = earlier.filter(|_| spec.stands_in_for_host()) {
+        let store = Self::store_for(spec, paths)?;
+        if let (Some(earlier), Store::Scratch(dir)) = (earlier, &store)
+            && spec.stands_in_for_host()
+        {
             // There is none before the group's first run.
             let _ = fs::rename(earlier.config_dir(&spec.grant.group), dir.path().join(CONFIG));
         }
         let plan = earlier.map_or_else(|| Plan::of_run(spec), |earlier| Plan::after(earlier, spec));
-        let view = plan.and_then(|plan| View::create(&plan, Some(dir)));
-        view.map(Some).map_err(|error| without_view(spec, error))
+        let view = plan.and_then(|plan| View::create(plan, store));
+        view.map(Some).map_err(|error| without_view(spec, paths, error))
+    }
+
+    fn store_for(spec: &SandboxSpec, paths: &Paths) -> Result<Store> {
+        let Grant { group, changes, limits, .. } = &spec.grant;
+        if *changes != Changes::Keep {
+            return ScratchDir::create(paths, None).map(Store::Scratch);
+        }
+        let tenant = Tenant::find(group, paths)?.context("its tenant has not been admitted")?;
+        let workspace = Workspace::for_run(&tenant, limits);
+        Ok(Store::Kept(workspace.context("failed to open its workspace")?.into()))
     }
 
     fn move_into_view(&mut self, namespaces: Namespaces) -> Result<()> {
@@ -118,7 +138,8 @@ impl Sandbox {
             self.spec.limited_by = LimitedBy::Polling;
         }
         if let (Programs::Confined(Some(init)), Some(_)) = (&mut self.programs, &self.view) {
-            let calls = init.await_ready().map_err(|error| without_view(&self.spec, error))?;
+            let calls =
+                init.await_ready().map_err(|error| without_view(&self.spec, &self.paths, error))?;
             if let Some((network, calls)) = self.network.as_ref().zip(calls) {
                 network.serve_connects(calls);
             }

@@ -5,11 +5,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use crate::confine::tree::Process;
+use crate::confine::mark::Mark;
+use crate::confine::tree::{self, Process};
 
 /// Starts this very binary, even if a deployment has just upgraded the file.
 pub fn own_command(role: &str) -> Command {
@@ -31,9 +33,9 @@ pub struct Helper {
 impl Helper {
     pub fn start(role: &str, stdout: Stdio, stderr: Stdio) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        let child =
-            own_command(role).stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr).spawn();
-        let child = child.context("failed to start a worker")?;
+        let start =
+            || own_command(role).stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr).spawn();
+        let child = Mark::withhold(start).context("failed to start a worker")?;
         let pid = Pid::from_child(&child);
         Ok(Self::adopt(pid, socket, [child.stdout.map(Into::into), child.stderr.map(Into::into)]))
     }
@@ -48,6 +50,10 @@ impl Helper {
 
     pub fn peak_memory(&self) -> u64 {
         Process::read(self.pid).map_or(0, |process| process.peak_memory)
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        tree::cpu_time(self.pid).unwrap_or_default()
     }
 
     pub fn wait(&mut self) -> io::Result<ExitStatus> {

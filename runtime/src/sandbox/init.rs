@@ -82,6 +82,9 @@ pub(super) struct Init {
     uid: Option<u32>,
     has_processes: bool,
     holds_calls: bool,
+    /// Whether its orphans would come to the pass. Runs with a view may go on beside this one, and
+    /// must leave the pass's other children alone.
+    leaves_orphans: bool,
 }
 
 /// An init process that is being started in new namespaces, which takes the kernel a while.
@@ -124,9 +127,10 @@ impl Init {
 
     fn with_spec(mut process: Helper, spec: &Spec) -> Result<Self> {
         protocol::send(&mut process.socket, spec)?;
-        let root_of_copy = spec.wall.root_of.as_ref().map(|_| super::view::COPY_IDS.base);
+        let root_of_copy = spec.view.as_ref().and_then(|view| view.root_uid);
         let uid = root_of_copy.or(spec.wall.user.map(|user| user.uid));
-        Ok(Self { process, uid, has_processes: false, holds_calls: !spec.held_calls.is_empty() })
+        let (holds_calls, leaves_orphans) = (!spec.held_calls.is_empty(), spec.view.is_none());
+        Ok(Self { process, uid, has_processes: false, holds_calls, leaves_orphans })
     }
 
     /// Gives the listener for the held calls, if there are any.
@@ -192,7 +196,7 @@ impl Init {
                 let status = self.process.wait();
                 // Each confined program has a session of its own, and our helpers share ours.
                 let ours = tree::Process::read(process::getpid()).and_then(|us| us.session);
-                kill_children(|child| child.session != ours);
+                kill_children(|child| self.leaves_orphans && child.session != ours);
                 anyhow::bail!("the run's init process ended before its program did ({})", status?)
             }
         }
@@ -202,7 +206,9 @@ impl Init {
 impl Drop for Init {
     fn drop(&mut self) {
         self.end_program();
-        let _ = process::set_child_subreaper(None);
+        if self.leaves_orphans {
+            let _ = process::set_child_subreaper(None);
+        }
     }
 }
 
@@ -308,12 +314,24 @@ impl Server {
             if fds[0].revents().is_empty() {
                 self.reap(program)?;
             } else if let Request::Terminate = protocol::receive(&mut self.pass)? {
-                super::host::terminate(&tree::descendants(process::getpid()));
+                // One that is stopped could not end, so it is also continued.
+                if !(self.signal_all(Signal::TERM) && self.signal_all(Signal::CONT)) {
+                    super::host::terminate(&tree::descendants(process::getpid()));
+                }
             } else {
+                self.signal_all(Signal::KILL);
                 kill_children(|_| true);
             }
         }
         Ok(())
+    }
+
+    /// Signals all of the run's processes in one call, if they have a namespace of their own. Init
+    /// shares their `cpu`, so while they spin it would take minutes to find them one by one.
+    fn signal_all(&self, signal: Signal) -> bool {
+        let has_namespace = self.spec.view.is_some() && process::getpid().is_init();
+        // This is `kill(-1)`, which reaches every process that the caller can see, but for itself.
+        has_namespace && process::kill_process_group(Pid::INIT, signal).is_ok()
     }
 
     fn reap(&mut self, program: Pid) -> Result<()> {

@@ -14,6 +14,7 @@ mod pause;
 mod scratch;
 pub mod tracer;
 mod usage;
+mod used;
 mod view;
 mod workers;
 
@@ -43,19 +44,23 @@ use network::{Destinations, Network};
 use pause::Paused;
 pub use scratch::{PlansDir, ScratchDir};
 use tracer::{Findings, Tracer};
+use usage::NewFiles;
 pub use usage::{DiskUsage, Poller};
-use view::COPY_IDS;
-pub use view::{Earlier, View, await_removals, copyable_scratch, resolved};
+use used::Peaks;
+pub use used::Used;
+pub use view::{Earlier, View, await_removals, copyable_scratch, resolved, unshown_mounts};
 pub use workers::Workers;
 
 use crate::capability::owners::Authority;
 use crate::capability::programs;
 use crate::changes::Layout;
+use crate::confine::tree::{Process, with_descendants_among};
 use crate::confine::{self, Wall};
 use crate::model::Exec;
 use crate::paths::Paths;
 use crate::policy::{Identity, Limit, SandboxSpec};
 use crate::worker::protocol::{Call, Job};
+use crate::workspace::{COPY_IDS, Workspace};
 
 /// How long processes have to end by themselves between SIGTERM and SIGKILL.
 pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
@@ -73,6 +78,7 @@ pub struct Sandbox {
     pub worker: Helper,
     network: Option<Network>,
     paused: Paused,
+    peaks: Peaks,
     cgroups: Cgroups,
     directories: Directories,
     view: Option<View>,
@@ -170,7 +176,10 @@ impl Sandbox {
             Identity::Agent => geteuid().as_raw()..=geteuid().as_raw(),
             Identity::AgentOverridingModes => 0..=u32::MAX,
             // This leaves out the kernel's files, whose modes the whole machine shares.
-            Identity::RootOfCopy => COPY_IDS.base..=COPY_IDS.base + COPY_IDS.count - 1,
+            Identity::RootOfCopy => {
+                let first = self.spec.first_id.unwrap_or(COPY_IDS.base);
+                first..=first + COPY_IDS.count - 1
+            }
         }
     }
 
@@ -192,14 +201,21 @@ impl Sandbox {
             .map_err(|error| io::Error::other(format!("{}: {error:#}", file.display())))
     }
 
+    pub fn workspace(&self) -> Option<&Workspace> {
+        self.view.as_ref().and_then(View::workspace)
+    }
+
     /// Measures the files that the run makes from now on, if it has a limit on them.
-    pub fn disk_usage(&self) -> Option<DiskUsage> {
+    pub fn disk_usage(&self) -> Result<Option<DiskUsage>> {
+        if let Some(workspace) = self.workspace() {
+            return workspace.enforce().map(|meter| Some(DiskUsage::OfWorkspace(meter)));
+        }
         let dirs = match self.view.as_ref().and_then(View::dir) {
             Some(own) if self.layout().is_some() => vec![own.into()],
             Some(own) => [own.into()].into_iter().chain(self.directories.direct_grants()).collect(),
             None => self.directories.writable().map(PathBuf::from).collect(),
         };
-        DiskUsage::new(&self.spec, dirs)
+        Ok(NewFiles::new(&self.spec, dirs).map(DiskUsage::OfRun))
     }
 
     /// Where the run's changes are, if it has a private copy.
@@ -273,15 +289,17 @@ impl Sandbox {
     /// Watches the running program's processes, if they have limits. It does so beside a cgroup too,
     /// whose limits are lifted while the agent restarts.
     pub fn poll_processes(&self) -> Option<Poller<Limit>> {
-        let limits = self.spec.grant.limits.clone();
+        let (limits, peaks) = (self.spec.grant.limits.clone(), self.peaks.clone());
         limits.memory.or(limits.processes)?;
-        let (ancestor, counts_itself) = match &self.programs {
-            Programs::Host(host) => (host.pid()?, true),
-            Programs::Confined(init) => (init.as_ref()?.pid(), false),
+        let (program, init) = match &self.programs {
+            Programs::Host(host) => (Some(host.pid()?), None),
+            Programs::Confined(init) => (None, Some(init.as_ref()?.pid())),
         };
+        let is_topmost =
+            move |one: &Process| Some(one.pid) == program || init.is_some() && one.parent == init;
         Some(Poller::start(move || {
-            let mut processes = confine::tree::descendants(ancestor);
-            processes.extend(confine::tree::Process::read(ancestor).filter(|_| counts_itself));
+            let processes = with_descendants_among(&usage::recent_processes(), is_topmost);
+            peaks.note(&processes);
             usage::process_breach(&processes, &limits)
         }))
     }

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use cap_std::fs::{Dir, MetadataExt as _};
 
-use crate::confine::tree::Process;
+use crate::confine::tree::{self, Process};
 use crate::policy::{Limit, Limits, SandboxSpec, ViewKind};
+use crate::workspace::Meter;
 
 const INTERVAL: Duration = Duration::from_millis(50);
 /// A deeper tree counts as too many files, since nothing could walk or delete it safely.
@@ -34,8 +35,7 @@ impl<T: Copy + Send + Sync + 'static> Poller<T> {
                     let _ = report.set(finding);
                     return;
                 }
-                // A slow check runs less often, and so takes a fifth of a core at most.
-                pause = INTERVAL.max(started.elapsed() * 4);
+                pause = pause_after(started);
             }
         });
         Self { found, _alive: alive }
@@ -46,6 +46,24 @@ impl<T: Copy + Send + Sync + 'static> Poller<T> {
     }
 }
 
+/// A slow check runs less often, and so takes a fifth of a core at most.
+fn pause_after(started: Instant) -> Duration {
+    INTERVAL.max(started.elapsed() * 4)
+}
+
+/// The machine's processes as they were a moment ago. Runs that go side by side share one listing,
+/// since each would otherwise read the processes of all the others.
+pub fn recent_processes() -> Arc<[Process]> {
+    static LATEST: Mutex<Option<(Arc<[Process]>, Instant)>> = Mutex::new(None);
+    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    latest.take_if(|(_, expires)| *expires <= Instant::now());
+    let list = || {
+        let started = Instant::now();
+        (tree::all().into(), started + pause_after(started))
+    };
+    latest.get_or_insert_with(list).0.clone()
+}
+
 pub fn process_breach(tree: &[Process], limits: &Limits) -> Option<Limit> {
     let over = |limit: Option<u64>, measure: fn(&Process) -> u64| {
         limit.is_some_and(|limit| tree.iter().map(measure).sum::<u64>() > limit)
@@ -54,9 +72,33 @@ pub fn process_breach(tree: &[Process], limits: &Limits) -> Option<Limit> {
     processes.or(over(limits.memory, |process| process.memory).then_some(Limit::Memory))
 }
 
+/// What `disk` and `files` bound.
+#[derive(Clone)]
+pub enum DiskUsage {
+    OfRun(NewFiles),
+    OfWorkspace(Meter),
+}
+
+impl DiskUsage {
+    pub fn breach(&self) -> Option<Limit> {
+        match self {
+            Self::OfRun(files) => files.look().1,
+            Self::OfWorkspace(meter) => meter.breach(),
+        }
+    }
+
+    /// For when the run's processes have ended: the bytes that count, and the limit that is passed.
+    pub fn last_look(self) -> (u64, Option<Limit>) {
+        match self {
+            Self::OfRun(files) => files.last_look(),
+            Self::OfWorkspace(meter) => meter.last_look(),
+        }
+    }
+}
+
 /// What a run has made or changed in the directories that it may write.
 #[derive(Clone)]
-pub struct DiskUsage {
+pub struct NewFiles {
     /// The config dir comes first.
     dirs: Vec<PathBuf>,
     since: SystemTime,
@@ -68,7 +110,7 @@ pub struct DiskUsage {
     walks_all: bool,
 }
 
-impl DiskUsage {
+impl NewFiles {
     pub(super) fn new(spec: &SandboxSpec, dirs: Vec<PathBuf>) -> Option<Self> {
         let limits = &spec.grant.limits;
         limits.disk.or(limits.files)?;
@@ -84,20 +126,21 @@ impl DiskUsage {
         })
     }
 
-    pub fn breach(&self) -> Option<Limit> {
+    fn look(&self) -> (u64, Option<Limit>) {
         let mut used = (0, 0);
-        self.dirs.iter().find_map(|path| {
+        let breach = self.dirs.iter().find_map(|path| {
             let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).ok()?;
             self.walk(&dir, 0, &mut used)
-        })
+        });
+        (used.0, breach)
     }
 
     /// An operator's hook may be granted all of `/`, which is too much to walk after every run.
-    pub fn final_breach(mut self) -> Option<Limit> {
+    fn last_look(mut self) -> (u64, Option<Limit>) {
         if !self.walks_all {
             self.dirs.truncate(1);
         }
-        self.breach()
+        self.look()
     }
 
     /// Others write in granted directories too. Without a user of its own to go by, only new

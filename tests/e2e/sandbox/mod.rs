@@ -11,6 +11,7 @@ mod programs;
 mod resources;
 mod standard;
 mod trust;
+mod used;
 mod walls;
 mod writes;
 

@@ -12,7 +12,7 @@ use crate::catalog::signature;
 use crate::cli::table;
 use crate::model::declared::{Input, Output};
 use crate::model::{Digest, Manifest};
-use crate::text::inert;
+use crate::text::{inert, rounded_size};
 use crate::{files, say};
 
 /// Show a component's interface version, manifest, inputs, outputs, size, digest and signer
@@ -97,7 +97,7 @@ fn signer(subject: &Subject, keys: &[PathBuf]) -> Result<Option<String>> {
 impl Facts<'_> {
     fn print(&self, interface: &Interface) -> Result<()> {
         row("interface", interface.describe());
-        row("size", [format!("{} ({} bytes)", size(self.size), self.size)]);
+        row("size", [format!("{} ({} bytes)", rounded_size(self.size), self.size)]);
         row("sha256", [self.sha256.to_string()]);
         let proof = if self.verified { "verified" } else { "unverified; check it with --key" };
         row("signer", self.signer.iter().map(|signer| format!("{signer} ({proof})")));
@@ -140,11 +140,4 @@ fn row(label: &str, lines: impl IntoIterator<Item = String>) {
     let mut lines = lines.into_iter();
     say!("{label:10} {}", inert(lines.next().as_deref().unwrap_or("none")));
     lines.for_each(|line| say!("{:10} {}", "", inert(&line)));
-}
-
-pub fn size(bytes: u64) -> String {
-    match bytes >> 20 {
-        0 => format!("{} KiB", bytes.div_ceil(1 << 10)),
-        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
-    }
 }

@@ -38,6 +38,9 @@ pub struct SandboxSpec {
     #[serde(default)]
     pub authored: bool,
     pub identity: Identity,
+    /// The first of a tenant's own ids, once it has been admitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_id: Option<u32>,
     pub view: View,
     pub environment: Environment,
     /// The Landlock ABI to use; 0 is none.
@@ -139,7 +142,7 @@ pub fn spec(
         rules.extend(Rules { read: asked.read, write: asked.write, ..Rules::default() });
     }
     let grant = Grant::new(group, &rules, &machine.paths);
-    let tenant = is_tenant(&grant);
+    let tenant = is_tenant_code(&grant);
     let identity = identity(&grant, machine)?;
     let landlock_abi = landlock_abi(&grant, machine)?;
 
@@ -173,6 +176,7 @@ pub fn spec(
         tenant,
         authored: provider.is_authored(),
         identity,
+        first_id: None,
         view,
         environment,
         landlock_abi,
@@ -195,7 +199,7 @@ fn outputs_dir(group: &Group, machine: &Machine) -> PathBuf {
 fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<String>), SpecRefusal> {
     let kind = match (grant.exec, grant.changes) {
         (Exec::Isolated, _) => ViewKind::RootCopy,
-        (_, Changes::Commit | Changes::Discard) => ViewKind::Copy,
+        (_, Changes::Commit | Changes::Discard | Changes::Keep) => ViewKind::Copy,
         (Exec::Confined, Changes::Direct) => ViewKind::Private,
         (Exec::None | Exec::Host, Changes::Direct) => return Ok((ViewKind::Machine, None)),
     };
@@ -227,14 +231,14 @@ fn view_kind(grant: &Grant, machine: &Machine) -> Result<(ViewKind, Option<Strin
     }
 }
 
-fn is_tenant(grant: &Grant) -> bool {
+fn is_tenant_code(grant: &Grant) -> bool {
     grant.group.is_wasm() || grant.exec == Exec::Confined
 }
 
 /// The Landlock ABI for running or compiling a hook. Tenant code is refused rather than run
 /// behind one wall.
 pub fn landlock_abi(grant: &Grant, machine: &Machine) -> Result<i32, SpecRefusal> {
-    if machine.landlock_abi == 0 && is_tenant(grant) {
+    if machine.landlock_abi == 0 && is_tenant_code(grant) {
         let cause = "it never runs without Landlock, and this kernel has no Landlock".into();
         return Err(SpecRefusal { cause, fix: GET_LANDLOCK.into() });
     }
@@ -250,8 +254,16 @@ fn identity(grant: &Grant, machine: &Machine) -> Result<Identity, SpecRefusal> {
     let files = &grant.files;
     let uses_roots_files = grant.exec == Exec::Host || files.read.len() + files.write.len() > 0;
     match machine.dedicated_user() {
-        Some(user) if is_tenant(grant) || !uses_roots_files => Ok(Identity::User(user)),
-        None if is_tenant(grant) && machine.is_root => Err(SpecRefusal {
+        Some(user) if is_tenant_code(grant) || !uses_roots_files => {
+            if grant.has_own_ids() && !machine.has_every_id() {
+                return Err(SpecRefusal {
+                    cause: "a tenant needs ids of its own, which this user namespace lacks".into(),
+                    fix: "run the agent outside a container, or name a `user` in policy".into(),
+                });
+            }
+            Ok(Identity::User(user))
+        }
+        None if is_tenant_code(grant) && machine.is_root => Err(SpecRefusal {
             cause: "it never runs as root, and this user namespace has no other user".into(),
             fix: "map more ids into the namespace".into(),
         }),
@@ -345,6 +357,16 @@ fn directory(entry: &str, locations: &BTreeMap<String, PathBuf>) -> Result<Polic
         format!("the manifest asks for {entry:?}, which is neither absolute nor one of its [paths]")
     })?;
     path.as_path().try_into()
+}
+
+impl SandboxSpec {
+    /// Gives the run of a tenant its own ids. The first takes the place of the user `heatshield`.
+    pub fn give_ids(&mut self, first: u32) {
+        self.first_id = Some(first);
+        if self.identity.user().is_some() && self.grant.user.is_none() {
+            self.identity = Identity::User(User { uid: first, gid: first });
+        }
+    }
 }
 
 impl Identity {
