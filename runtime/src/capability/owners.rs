@@ -104,9 +104,9 @@ pub fn set(
 fn file_to_follow(granted: &Dir, relative: &Path, authority: &Authority) -> Option<Metadata> {
     let old = granted.symlink_metadata(relative).ok().filter(Metadata::is_file)?;
     let dir = granted.metadata(Path::new(".").join(relative.parent()?)).ok()?;
-    // Where anyone can write, anyone could have put a file there so as to be given a secret.
+    // Where others can write, one of them could have put a file there so as to be given a secret.
     let hooks_own = authority.user.map_or(*authority.owners.start(), |(uid, _)| uid);
-    let may_be_planted = dir.mode() & 0o002 != 0 && ![dir.uid(), hooks_own].contains(&old.uid());
+    let may_be_planted = dir.mode() & 0o022 != 0 && ![dir.uid(), hooks_own].contains(&old.uid());
     let is_in_reach = authority.user.is_none_or(|(uid, _)| uid == old.uid())
         && [old.uid(), old.gid()].iter().all(|id| authority.ids.contains(id));
     (is_in_reach && !may_be_planted).then_some(old)

@@ -11,6 +11,8 @@ pub struct Component {
     pub digest: Digest,
     /// Empty if it has none.
     pub manifest: Manifest,
+    /// Whether it is a hook that was built for version 1.0.0 of the interface.
+    pub is_for_1_0: bool,
 }
 
 impl Component {
@@ -29,10 +31,10 @@ impl Component {
             Parser::is_component(&bytes) || Parser::is_core_wasm(&bytes),
             "it is not a WebAssembly component or module"
         );
-        let manifest =
-            manifest(&bytes).context("it is not a valid WebAssembly component or module")?;
+        let Headers { manifest, is_for_1_0 } =
+            Headers::read(&bytes).context("it is not a valid WebAssembly component or module")?;
         let manifest = manifest.map(Manifest::parse).transpose()?.unwrap_or_default();
-        Ok(Self { digest, manifest, bytes })
+        Ok(Self { digest, manifest, bytes, is_for_1_0 })
     }
 
     pub fn is_module(&self) -> bool {
@@ -40,17 +42,30 @@ impl Component {
     }
 }
 
-/// Walks the section headers and nothing more. Rust puts the manifest in the inner module; one
-/// that a tool appends to the component comes later, and wins.
-fn manifest(bytes: &[u8]) -> wasmparser::Result<Option<&[u8]>> {
-    let mut found = None;
-    for payload in Parser::new(0).parse_all(bytes) {
-        match payload? {
-            Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
-                found = Some(section.data());
+#[derive(Default)]
+struct Headers<'a> {
+    manifest: Option<&'a [u8]>,
+    is_for_1_0: bool,
+}
+
+impl<'a> Headers<'a> {
+    /// Walks the section headers and the names of exports, and nothing more. Rust puts the manifest
+    /// in the inner module; one that a tool appends to the component comes later, and wins.
+    fn read(bytes: &'a [u8]) -> wasmparser::Result<Self> {
+        let mut found = Self::default();
+        for payload in Parser::new(0).parse_all(bytes) {
+            match payload? {
+                Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
+                    found.manifest = Some(section.data());
+                }
+                Payload::ComponentExportSection(exports) => {
+                    for export in exports {
+                        found.is_for_1_0 |= export?.name.name == "heatshield:hook/handler@1.0.0";
+                    }
+                }
+                _ => {}
             }
-            _ => {}
         }
+        Ok(found)
     }
-    Ok(found)
 }

@@ -73,7 +73,10 @@ impl Hook {
 
     /// `None` for a hook that takes its inputs as the Python agent's hooks do.
     pub fn declared_inputs(&self) -> Option<&Inputs> {
-        self.provider.is_authored().then_some(&self.component.manifest.inputs)
+        let declared = &self.component.manifest.inputs;
+        // A hook for 1.0.0 may have been written to parse Python's text for a list.
+        let expects_text = self.component.is_for_1_0 && declared.0.is_empty();
+        (self.provider.is_authored() && !expects_text).then_some(declared)
     }
 
     /// Refuses a deployment whose inputs are not what the manifest declares.

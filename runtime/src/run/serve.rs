@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
+use rustix::io::Errno;
 
 use super::services::{ServiceFailure, Services};
 use super::watch::{Halt, Watch};
@@ -99,6 +100,10 @@ impl Server<'_, '_> {
     }
 
     fn link(&mut self, request: &links::Link) -> Result<(), String> {
+        // Resolving a path costs the pass a call for each part, and the kernel takes no longer one.
+        if request.path.len().max(request.target.len()) >= libc::PATH_MAX as usize {
+            return Err(io::Error::from(Errno::NAMETOOLONG).to_string());
+        }
         let spec = &self.sandbox.spec;
         let target = match spec.identity {
             // A grant may hold files that are closed to a tenant, and a link could lead root to them.

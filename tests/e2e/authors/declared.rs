@@ -67,11 +67,12 @@ fn a_list_or_map_typed_as_string_arrives_whole_and_text_stays_text() {
 }
 
 #[test]
-fn a_hook_built_for_1_0_0_reads_such_a_list() {
+fn a_hook_built_for_1_0_0_still_gets_pythons_text() {
     let node = Node::with_policy(&format!("[hook.old]\nsource = {:?}", frozen()));
-    let given = json!({"text": "", "whole": 1, "fraction": 1, "flag": true, "ports": [80, 443]});
+    let given =
+        json!({"text": ["a", true], "whole": 1, "fraction": 1, "flag": true, "ports": "80"});
     let sent = with_strings(deployment("old", ""), given).with("options", json!({"case": "types"}));
-    assert_eq!(node.deploy(sent).complete()["result"]["ports"], json!([80, 443]));
+    assert_eq!(node.deploy(sent).complete()["result"]["text"], "['a', True]");
 }
 
 #[test]

@@ -27,6 +27,8 @@ fn a_link_is_made_read_through_and_replaced() {
 
     let file = node.at("srv/releases/1/version");
     node.deploy(probe(&[&["replace-link", "other", &file]])).failed_with("remove it first");
+    let endless = "a/../".repeat(1000) + "other";
+    node.deploy(probe(&[&["replace-link", &endless, &link]])).failed_with("File name too long");
     assert_eq!(node.read("srv/releases/1/version"), "one");
 }
 

@@ -117,12 +117,14 @@ fn a_hook_that_is_an_ordinary_user_gives_nothing_away() {
 }
 
 #[test]
-fn a_file_that_anyone_could_have_planted_does_not_get_the_secret() {
-    let node = Node::with_probe(SRV);
-    let planted = file_of(&node, "srv/secret", NOBODY, NOBODY);
-    set_mode(&node, "srv", 0o1777);
-    node.deploy(probe(&[&["write-private", &planted, "sesame"]])).complete();
-    assert_eq!(owner(&node, "srv/secret"), (0, 0));
+fn a_file_that_another_could_have_planted_does_not_get_the_secret() {
+    for mode in [0o1777, 0o775] {
+        let node = Node::with_probe(SRV);
+        let planted = file_of(&node, "srv/secret", NOBODY, NOBODY);
+        set_mode(&node, "srv", mode);
+        node.deploy(probe(&[&["write-private", &planted, "sesame"]])).complete();
+        assert_eq!(owner(&node, "srv/secret"), (0, 0), "{mode:o}");
+    }
 }
 
 #[test]
