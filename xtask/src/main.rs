@@ -10,7 +10,9 @@ use anyhow::{Result, bail};
 const USAGE: &str = "usage: cargo xtask TASK
 
   hooks [NAME...]   rebuild the prebuilt components whose sources changed, or those named
-  dist [BINARY]     write packages, a tarball, the SDKs, checksums and an SBOM to target/dist
+  dist [--arch ARCH] [BINARY]
+                    write packages, a tarball, the SDKs, checksums and an SBOM to target/dist,
+                    or for another architecture to target/dist-ARCH
   bench [NAME...]   measure heatshield beside the Python agent";
 
 fn main() -> Result<()> {

@@ -18,11 +18,7 @@ pub fn deb(contents: &Contents, work: &Path, dist: &Path) -> Result<()> {
     let zsh = work.join("heatshield/usr/share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
 
-    let arch = match env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        same => same,
-    };
+    let arch = contents.arch.debian_name();
     for package in PACKAGES {
         let tree = work.join(package);
         let usage = output(Command::new("du").args(["-sk", "--apparent-size"]).arg(&tree))?;
@@ -55,11 +51,12 @@ pub fn rpm(contents: &Contents, work: &Path, dist: &Path) -> Result<()> {
     ];
     let defines = macros.iter().flat_map(|definition| ["--define", definition]);
     let spec = workspace::root().join("packaging/heatshield.spec");
-    output(packer("rpmbuild")?.args(defines).arg("-bb").arg(spec)).map(drop)
+    let build = ["--target", contents.arch.name(), "-bb"];
+    output(packer("rpmbuild")?.args(defines).args(build).arg(spec)).map(drop)
 }
 
 pub fn tarball(contents: &Contents, work: &Path, dist: &Path) -> Result<()> {
-    let top = format!("heatshield-{VERSION}-{}-linux", env::consts::ARCH);
+    let top = format!("heatshield-{VERSION}-{}-linux", contents.arch.name());
     contents.agent(&work.join(&top), "/usr/local")?;
     fill("tarball/install", &work.join(&top).join("install"), &[])?;
     archive(work, &top, dist)

@@ -1,5 +1,6 @@
 //! Writes all that a release consists of to `target/dist`. The sources are in `packaging/`.
 
+mod arch;
 mod binary;
 mod components;
 mod formats;
@@ -14,35 +15,46 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use ring::digest::{SHA256, digest};
 
+pub use arch::Arch;
 pub use binary::build_binary;
 
 use crate::workspace;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// Each program that packing takes, and the package that has it.
+const TOOLS: [(&str, &str); 4] = [
+    ("dpkg-deb", "dpkg"),
+    ("rpmbuild", "rpm (on Fedora, rpm-build)"),
+    ("npm", "npm"),
+    ("pip3", "python3-pip"),
+];
+
 /// Given a binary, packs that one and builds nothing.
 pub fn run(args: &[String]) -> Result<()> {
+    let (arch, args) = match args {
+        [flag, arch, rest @ ..] if flag == "--arch" => (arch.parse()?, rest),
+        _ => (Arch::of_this_machine()?, args),
+    };
     // Before the build, which takes minutes.
-    for (tool, package) in [
-        ("dpkg-deb", "dpkg"),
-        ("rpmbuild", "rpm (on Fedora, rpm-build)"),
-        ("npm", "npm"),
-        ("pip3", "python3-pip"),
-    ] {
-        output(Command::new(tool).arg("--version"))
-            .with_context(|| format!("{tool} is needed; install the package {package}"))?;
+    let tools = TOOLS.map(|(tool, package)| (tool.to_owned(), package.to_owned()));
+    for (tool, package) in tools.into_iter().chain(arch.tools()) {
+        output(Command::new(&tool).arg("--version"))
+            .with_context(|| format!("{tool} is needed; install {package}"))?;
     }
     let binary = match args {
-        [] => components::while_rebuilt(build_binary)?,
+        [] => components::while_rebuilt(|| build_binary(arch))?,
         [binary] if !binary.starts_with('-') => binary.into(),
-        _ => bail!("usage: cargo xtask dist [BINARY]"),
+        _ => bail!("usage: cargo xtask dist [--arch ARCH] [BINARY]"),
     };
 
-    let (work, dist) = (emptied("dist-work")?, emptied("dist")?);
+    let suffix = if arch.is_foreign() { format!("-{}", arch.name()) } else { String::new() };
+    let (work, dist) = (emptied("dist-work")?, emptied(&format!("dist{suffix}"))?);
     sdks::pack(&work.join("sdks"), &dist)?;
-    let crates = sbom::Crates::linked()?;
-    fs::write(dist.join(format!("heatshield-{VERSION}.cdx.json")), crates.cyclonedx(&binary)?)?;
-    let contents = stage::Contents { binary, notices: crates.notices()? };
+    let crates = sbom::Crates::linked(arch)?;
+    let bill = crates.cyclonedx(&binary, arch)?;
+    fs::write(dist.join(format!("heatshield-{VERSION}.cdx.json")), bill)?;
+    let contents = stage::Contents { binary, arch, notices: crates.notices()? };
     formats::deb(&contents, &work.join("deb"), &dist)?;
     formats::rpm(&contents, &work.join("rpm"), &dist)?;
     formats::tarball(&contents, &work.join("tarball"), &dist)?;

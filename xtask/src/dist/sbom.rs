@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::{VERSION, binary, components, list, name, output, sha256};
+use super::{Arch, VERSION, components, list, name, output, sha256};
 use crate::workspace::cargo;
 
 /// By `NAME@VERSION`.
@@ -21,9 +21,9 @@ struct Crate {
 
 impl Crates {
     /// Those of the binary and of the hooks that it embeds.
-    pub fn linked() -> Result<Self> {
+    pub fn linked(arch: Arch) -> Result<Self> {
         let mut crates = Self(BTreeMap::new());
-        crates.add_tree("heatshield", &binary::target())?;
+        crates.add_tree("heatshield", &arch.target())?;
         for hook in components::names()? {
             let hook = crates.add_tree(&format!("hook-{hook}"), "wasm32-wasip2")?;
             crates.0.entry(runtime()).or_default().dependencies.insert(hook);
@@ -58,11 +58,12 @@ impl Crates {
         ancestors.into_iter().next().context("cargo tree printed nothing")
     }
 
-    pub fn cyclonedx(&self, binary: &Path) -> Result<String> {
+    pub fn cyclonedx(&self, binary: &Path, arch: Arch) -> Result<String> {
         let library = |(id, found): (&String, &Crate)| component("cargo", id, &found.licence);
         let others = self.0.iter().filter(|(id, _)| **id != runtime());
         let mut libraries: Vec<Value> = others.map(library).collect();
-        let glibc = format!("glibc@{}", binary::glibc_version()?);
+        let (major, minor) = arch.glibc_version()?;
+        let glibc = format!("glibc@{major}.{minor}");
         libraries.push(component("generic", &glibc, "LGPL-2.1-or-later"));
 
         let mut subject = component("cargo", &runtime(), env!("CARGO_PKG_LICENSE"));

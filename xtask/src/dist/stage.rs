@@ -7,13 +7,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{list, name, output};
+use super::{Arch, list, name, output};
 use crate::workspace;
 
 const RECOVERY: &str = "heatshield-recover.service";
 
 pub struct Contents {
     pub binary: PathBuf,
+    pub arch: Arch,
     /// The licences of all that is linked into it.
     pub notices: String,
 }
@@ -40,7 +41,7 @@ impl Contents {
             put(&doc.join(name(page)), fs::read(page)?)?;
         }
 
-        output(Command::new(&binary).arg("__manual").current_dir(dir.join("share")))?;
+        output(self.arch.command(&binary).arg("__manual").current_dir(dir.join("share")))?;
         output(Command::new("gzip").arg("-9nr").arg(dir.join("share/man")))?;
         Ok(())
     }
@@ -48,7 +49,7 @@ impl Contents {
     /// The package `heatshield-compat`, for `/usr`. The binary says which names it answers to.
     pub fn old_names(&self, dir: &Path) -> Result<()> {
         let bin = dir.join("bin");
-        output(Command::new(&self.binary).arg("--root").arg(dir).arg("links").arg(&bin))?;
+        output(self.arch.command(&self.binary).arg("--root").arg(dir).arg("links").arg(&bin))?;
         for found in list(&bin)? {
             fs::remove_file(&found)?;
             let name = name(&found);
