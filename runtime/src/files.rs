@@ -148,7 +148,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         Ok(found) if !found.is_dir() => return fs::remove_file(path),
-        found => drop(found?),
+        found => _ = found?,
     }
     let top = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
     while empty(&top, &top, 0)? > 0 {}

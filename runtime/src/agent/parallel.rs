@@ -175,12 +175,14 @@ fn take_new(queue: &Queue, taken: &mut HashMap<DeploymentId, Place>) -> Vec<Entr
     new
 }
 
+type Stamps = Vec<Option<Stamp>>;
+
 /// A busy lab keeps this process for hours, and each run must go by the policy of its own start.
 struct Setups {
     paths: Paths,
     handover: Option<Handover>,
     /// Each with how its files looked. Earlier ones may still have results to send.
-    loaded: Mutex<Vec<(Vec<Option<Stamp>>, Arc<Setup>)>>,
+    loaded: Mutex<Vec<(Stamps, Arc<Setup>)>>,
 }
 
 impl Setups {

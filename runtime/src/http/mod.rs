@@ -169,8 +169,7 @@ impl Client {
     }
 
     fn builder(&self, scheme: &str) -> Result<ClientBuilder> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = tls::provider().install_default();
         let builder = ClientBuilder::new()
             .redirect(reqwest::redirect::Policy::none())
             // Old proxies write such headers, and the Python agent takes their replies.

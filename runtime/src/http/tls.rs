@@ -32,6 +32,11 @@ struct Verifier {
     trusted: Vec<CertificateDer<'static>>,
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller")]
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// Reads the system's CAs and `ca_files`, each of which may be a directory.
 pub fn config(ca_files: &[PathBuf]) -> Result<ClientConfig> {
     let mut trusted = rustls_native_certs::load_native_certs().certs;
@@ -42,11 +47,15 @@ pub fn config(ca_files: &[PathBuf]) -> Result<ClientConfig> {
     }
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(trusted.iter().cloned());
-    let usual = WebPkiServerVerifier::builder(roots.into()).build().map_err(|_| {
+    let provider = Arc::new(provider());
+    let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+    let usual = usual.build().map_err(|_| {
         Error::new(Kind::Tls, "no CA is trusted; install ca-certificates, or set `ca_file`")
     })?;
     let verifier = Arc::new(Verifier { usual, trusted });
-    Ok(ClientConfig::builder()
+    Ok(ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|cause| Error::new(Kind::Tls, cause.to_string()))?
         .dangerous()
         .with_custom_certificate_verifier(verifier)
         .with_no_client_auth())

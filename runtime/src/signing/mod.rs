@@ -41,7 +41,7 @@ pub struct Signer {
 pub fn sign(record: &Record, key: &SecretKey) -> Result<String> {
     let line = record.to_line()?;
     let title = "a deployment signed by heatshield";
-    Ok(minisign::sign(None, key, message(line).as_bytes(), Some(&line), Some(title))?.into())
+    Ok(minisign::sign(None, key, message(&line).as_bytes(), Some(&line), Some(title))?.into())
 }
 
 /// An error if policy wants a signature that the deployment lacks, and `None` if it wants none.

@@ -51,7 +51,7 @@ pub fn check_behind(row: &str, cell: &str) -> Check {
         ("Make temporary files", "yes") => |suite, _| suite.makes_temporary_files(),
         ("Run programs", "yes") => |suite, _| suite.runs_programs(),
         ("Change units", "yes") => |suite, _| suite.controls_units(),
-        ("Send HTTP requests", "yes") => |suite, _| _ = suite.check_http(),
+        ("Send HTTP requests", "yes") => |suite, _| suite.check_http(),
         ("Use time zones", "yes") => |suite, _| _ = suite.check_time_zones(),
         ("Use time zones", "files") => |suite, _| suite.reads_the_time_zone_files(),
         ("Clean up", "yes") => |suite, _| suite.prunes(),
