@@ -5,6 +5,7 @@
 mod support;
 
 mod accounts;
+mod arm;
 mod cgroups;
 mod guest;
 mod nginx;

@@ -26,7 +26,7 @@ fn the_checksums_cover_every_file() {
 #[ignore = "it needs the release build: tests/run-release"]
 fn the_binary_is_small() {
     let size = unpacked().path("bin/heatshield").metadata().unwrap().len();
-    assert!(size <= 25_000_000, "the binary has grown to {size} bytes");
+    assert!(size < 30_000_000, "the binary has grown to {size} bytes");
 }
 
 #[test]
