@@ -96,8 +96,8 @@ _install)
     rm -r "$root" "$dir"/{upper,work}
     ;;
 boot)
-    # Emulation is slow enough with one guest at a time.
-    exec 9<"$image"
+    # Emulation is slow enough with one guest at a time from each checkout.
+    exec 9<"$checkout/tests/vm"
     flock 9
     trap cut_power EXIT
     : >"$dir/console"
