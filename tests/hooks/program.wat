@@ -7,6 +7,10 @@
     (func $open (param i32 i32 i32 i32 i32 i64 i64 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "path_symlink" (func $symlink (param i32 i32 i32 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "path_unlink_file" (func $unlink (param i32 i32 i32) (result i32)))
+  (import "wasi_snapshot_preview1" "path_filestat_get" (func $stat (param i32 i32 i32 i32 i32) (result i32)))
+  (import "wasi_snapshot_preview1" "path_create_directory" (func $mkdir (param i32 i32 i32) (result i32)))
+  (import "wasi_snapshot_preview1" "path_readlink"
+    (func $readlink (param i32 i32 i32 i32 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
   (memory (export "memory") 1)
 
@@ -42,6 +46,9 @@
     (if (call $open (local.get $dir) (i32.const 1) (local.get $path) (local.get $length)
           (i32.const 9) (i64.const 64) (i64.const 0) (i32.const 0) (i32.const 24))
       (then (call $exit (i32.const 1)))))
+
+  (func $expect (param $wanted i32) (param $found i32)
+    (if (i32.ne (local.get $wanted) (local.get $found)) (then unreachable)))
 
   (func (export "_start")
     ;; START

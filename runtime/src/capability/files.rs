@@ -123,7 +123,9 @@ pub fn set_mode(
 ) -> io::Result<()> {
     let (file, found) = open_to_change(granted, relative, "mode")?;
     check_owner(&found, &owners)?;
-    Ok(rustix::fs::fchmod(&file, (mode & 0o777).into())?)
+    // A hook can neither see nor set these, and a shared directory depends on them.
+    let setgid_and_sticky = if found.is_dir() { found.mode() & 0o3000 } else { 0 };
+    Ok(rustix::fs::fchmod(&file, (mode & 0o777 | setgid_and_sticky).into())?)
 }
 
 pub(super) fn check_owner(found: &Metadata, owners: &RangeInclusive<u32>) -> io::Result<()> {

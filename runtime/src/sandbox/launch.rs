@@ -58,8 +58,7 @@ impl Launch {
             env,
             cwd,
             stdin: command.stdin.clone(),
-            search: std::env::var_os("PATH")
-                .filter(|_| spec.grant.exec == Exec::Host || spec.stands_in_for_host()),
+            search: agents_path(spec),
         })
     }
 
@@ -128,6 +127,16 @@ impl Launch {
             (explained, _) => explained,
         }
     }
+}
+
+fn agents_path(spec: &SandboxSpec) -> Option<OsString> {
+    std::env::var_os("PATH").filter(|_| spec.grant.exec == Exec::Host || spec.stands_in_for_host())
+}
+
+/// The PATH on which a hook's programs are found, so that its author can add to it.
+pub fn path_for_hook(spec: &SandboxSpec) -> Option<(String, String)> {
+    let path = agents_path(spec).unwrap_or(STANDARD_PATH.into()).to_string_lossy().into_owned();
+    (spec.authored && spec.grant.exec != Exec::None).then(|| ("PATH".into(), path))
 }
 
 fn check_variable((name, value): &(String, String)) -> Result<(), String> {

@@ -153,6 +153,7 @@ impl Sandbox {
             locations.into_iter().map(|(name, path)| (name, path.display().to_string()));
         let inherited = launch::inherited(&self.spec.environment.inherited);
         let standard = self.directories.standard_locations().into_iter();
+        let standard = standard.chain(launch::path_for_hook(&self.spec));
         BTreeMap::from_iter(standard.chain(inherited).chain(locations)).into_iter().collect()
     }
 

@@ -3,8 +3,12 @@
 //! Wasmtime does the enforcing. But a guest's libc answers "not found" for a path outside every
 //! preopened directory without asking the host, so nobody would learn which grant is missing.
 //! We therefore preopen `/` too, as a decoy, and wrap each call that takes a path.
+//!
+//! Libraries look at each directory on the way to a path. So those above a grant seem to be there,
+//! though all that a hook learns of them is made up.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
@@ -15,7 +19,8 @@ use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
 use wasmtime_wasi::p2::FsResult;
 use wasmtime_wasi::p2::bindings::filesystem::preopens::Host as _;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
-    DescriptorFlags, ErrorCode, HostDescriptor, OpenFlags, PathFlags,
+    DescriptorFlags, DescriptorStat, DescriptorType, ErrorCode, HostDescriptor, MetadataHashValue,
+    OpenFlags, PathFlags,
 };
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
@@ -27,6 +32,15 @@ use crate::paths::normalized;
 
 /// The version under which wasmtime links WASI. A test of refusals fails if it moves on.
 pub const WASI: &str = "0.2.12";
+
+const MADE_UP_DIRECTORY: DescriptorStat = DescriptorStat {
+    type_: DescriptorType::Directory,
+    link_count: 1,
+    size: 0,
+    data_access_timestamp: None,
+    data_modification_timestamp: None,
+    status_change_timestamp: None,
+};
 
 type Fd = Resource<Descriptor>;
 type Answer<T> = Result<(Result<T, ErrorCode>,)>;
@@ -83,7 +97,10 @@ impl Mounts {
         let (base, access) =
             self.open.get(&fd.rep()).cloned().unwrap_or(("/".into(), Access::None));
         let climbs = Path::new(path).components().any(|part| part == Component::ParentDir);
-        Attempt { path: normalized(&base.join(path)), access, climbs, kind }
+        let path = normalized(&base.join(path));
+        let is_below = |mount: &PathBuf| *mount != path && mount.starts_with(&path);
+        let is_above_a_grant = access != Access::Write && self.preopened.keys().any(is_below);
+        Attempt { path, access, climbs, is_above_a_grant, kind }
     }
 }
 
@@ -92,10 +109,28 @@ pub(super) struct Attempt {
     path: PathBuf,
     access: Access,
     climbs: bool,
+    is_above_a_grant: bool,
     kind: fn(String) -> Refusal,
 }
 
 impl Attempt {
+    /// A number to stand for the inode, if the path is a directory that is made up.
+    pub(super) fn made_up(&self) -> Option<u64> {
+        (self.is_above_a_grant && self.access != Access::Read).then(|| {
+            let mut hasher = DefaultHasher::new();
+            self.path.hash(&mut hasher);
+            hasher.finish()
+        })
+    }
+
+    pub(super) fn as_no_link(&self) -> Option<ErrorCode> {
+        self.made_up().map(|_| ErrorCode::Invalid)
+    }
+
+    pub(super) fn as_existing(&self) -> Option<ErrorCode> {
+        self.is_above_a_grant.then_some(ErrorCode::Exist)
+    }
+
     fn refusal(&self, code: ErrorCode) -> Option<Refusal> {
         let path = self.path.to_string_lossy().into_owned();
         let asked = (self.kind)(path.clone());
@@ -135,15 +170,19 @@ fn refuse<T>(refusal: Refusal) -> Answer<T> {
     Ok((Err(ErrorCode::NotPermitted),))
 }
 
-/// Replaces a descriptor's method with one that passes through [`observed`].
+/// Replaces a descriptor's method with one that passes through [`observed`]. What follows `;` may
+/// answer in its place.
 macro_rules! wrap {
-    ($types:ident, $name:literal, $method:ident($($arg:ident: $type:ty),*), $($kind:ident($fd:ident, $path:ident)),*) => {
+    ($types:ident, $name:literal, $method:ident($($arg:ident: $type:ty),*), $($kind:ident($fd:ident, $path:ident)),* $(; $instead:expr)?) => {
         $types.func_wrap_async(
             concat!("[method]descriptor.", $name),
             |mut store: StoreContextMut<'_, State>, ($($arg,)*): ($($type,)*)| {
                 Box::new(async move {
                     let state = store.data_mut();
                     let attempts = [$(state.mounts.attempt(&$fd, &$path, Refusal::$kind)),*];
+                    $(if let Some(answer) = attempts.first().and_then($instead) {
+                        return Ok((answer,));
+                    })?
                     observed(&attempts, state.filesystem().$method($($arg),*)).await
                 })
             },
@@ -170,10 +209,16 @@ pub fn watch(linker: &mut Linker<State>) -> Result<()> {
     types.func_wrap("[method]descriptor.symlink-at", |store, arguments| {
         symlink_at(store.data(), arguments)
     })?;
-    wrap!(types, "stat-at", stat_at(fd: Fd, flags: PathFlags, path: String), Read(fd, path));
+    wrap!(types, "stat-at", stat_at(fd: Fd, flags: PathFlags, path: String), Read(fd, path);
+        |it| it.made_up().map(|_| Ok(MADE_UP_DIRECTORY)));
+    wrap!(types, "metadata-hash-at", metadata_hash_at(fd: Fd, flags: PathFlags, path: String), Read(fd, path);
+        |it| it.made_up().map(|lower| Ok(MetadataHashValue { lower, upper: 0 })));
+    wrap!(types, "readlink-at", readlink_at(fd: Fd, path: String), Read(fd, path);
+        |it| it.as_no_link().map(Err));
     wrap!(types, "unlink-file-at", unlink_file_at(fd: Fd, path: String), Write(fd, path));
     wrap!(types, "remove-directory-at", remove_directory_at(fd: Fd, path: String), Write(fd, path));
-    wrap!(types, "create-directory-at", create_directory_at(fd: Fd, path: String), WriteDir(fd, path));
+    wrap!(types, "create-directory-at", create_directory_at(fd: Fd, path: String), WriteDir(fd, path);
+        |it| it.as_existing().map(Err));
     wrap!(types, "rename-at", rename_at(fd: Fd, old: String, to: Fd, new: String), Write(fd, old), Write(to, new));
     wrap!(types, "link-at", link_at(fd: Fd, flags: PathFlags, old: String, to: Fd, new: String), Write(fd, old), Write(to, new));
     Ok(())

@@ -9,14 +9,14 @@ use wasmtime::component::Resource;
 use wasmtime::error::Context;
 use wasmtime::{AsContextMut, Caller, Engine, Extern, Linker, Result};
 use wasmtime_wasi::filesystem::WasiFilesystemView;
-use wasmtime_wasi::p1::types::Errno;
+use wasmtime_wasi::p1::types::{Errno, Filestat, Filetype};
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as calls, WasiSnapshotPreview1};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::p2::FsError;
 use wasmtime_wasi::p2::bindings::filesystem::preopens::Host as _;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiView};
-use wiggle::GuestMemory;
+use wiggle::{GuestMemory, GuestPtr};
 
 use super::State;
 use super::filesystem::{self, Attempt};
@@ -85,10 +85,11 @@ async fn observed(attempts: &[Attempt], call: impl Future<Output = Result<i32>>)
     Ok(filesystem::observed(attempts, call).await?.0.unwrap_or_else(errno))
 }
 
-/// Replaces a function with one that passes through [`observed`].
+/// Replaces a function with one that passes through [`observed`]. What follows `;` may fail it
+/// first.
 macro_rules! wrap {
     (@type $arg:ident) => { i32 };
-    ($linker:ident, $name:ident($($arg:ident),*), $($kind:ident($fd:ident, $path:ident, $length:ident)),*) => {
+    ($linker:ident, $name:ident($($arg:ident),*), $($kind:ident($fd:ident, $path:ident, $length:ident)),* $(; $instead:expr)?) => {
         $linker.func_wrap_async(
             PREVIEW1,
             stringify!($name),
@@ -97,6 +98,9 @@ macro_rules! wrap {
                     let (memory, state) = memory_and_state(&mut caller)?;
                     let attempts =
                         [$(attempt(state, $fd, &text_at(memory, $path, $length)?, Refusal::$kind)),*];
+                    $(if let Some(code) = attempts.first().and_then($instead) {
+                        return Ok(errno(code));
+                    })?
                     let memory = &mut GuestMemory::Unshared(memory);
                     observed(&attempts, calls::$name(context(state), memory, $($arg),*)).await
                 })
@@ -120,10 +124,15 @@ pub(super) fn linker(engine: &Engine) -> Result<Linker<State>> {
         Box::new(renumber(caller, arguments))
     })?;
     linker.func_wrap(PREVIEW1, "path_symlink", symlink)?;
-    wrap!(linker, path_filestat_get(fd, flags, path, length, answer), Read(fd, path, length));
+    linker.func_wrap_async(PREVIEW1, "path_filestat_get", |caller, arguments| {
+        Box::new(stat(caller, arguments))
+    })?;
+    wrap!(linker, path_readlink(fd, path, length, buffer, room, used), Read(fd, path, length);
+        Attempt::as_no_link);
     wrap!(linker, path_unlink_file(fd, path, length), Write(fd, path, length));
     wrap!(linker, path_remove_directory(fd, path, length), Write(fd, path, length));
-    wrap!(linker, path_create_directory(fd, path, length), WriteDir(fd, path, length));
+    wrap!(linker, path_create_directory(fd, path, length), WriteDir(fd, path, length);
+        Attempt::as_existing);
     wrap!(
         linker,
         path_rename(fd, old, old_length, to, new, length),
@@ -167,6 +176,22 @@ async fn open(mut caller: Caller<'_, State>, arguments: OpenArguments) -> Result
         state.mounts.note_opened(opened, attempt);
     }
     Ok(number)
+}
+
+async fn stat(mut caller: Caller<'_, State>, arguments: (i32, i32, i32, i32, i32)) -> Result<i32> {
+    let (fd, lookup, path, length, answer) = arguments;
+    let (memory, state) = memory_and_state(&mut caller)?;
+    let attempt = attempt(state, fd, &text_at(memory, path, length)?, Refusal::Read);
+    let guest = &mut GuestMemory::Unshared(memory);
+    let Some(ino) = attempt.made_up() else {
+        let call =
+            calls::path_filestat_get(context(state), guest, fd, lookup, path, length, answer);
+        return observed(&[attempt], call).await;
+    };
+    let filetype = Filetype::Directory;
+    let made_up = Filestat { dev: 1, ino, filetype, nlink: 1, size: 0, atim: 0, mtim: 0, ctim: 0 };
+    guest.write(GuestPtr::new(answer as u32), made_up)?;
+    Ok(0)
 }
 
 async fn renumber(mut caller: Caller<'_, State>, (from, to): (i32, i32)) -> Result<i32> {

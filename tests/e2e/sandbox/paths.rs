@@ -1,4 +1,4 @@
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use super::{Canary, assert_refused};
 use crate::support::*;
@@ -29,6 +29,18 @@ fn a_hook_keeps_its_files_when_a_grant_changes_its_user() {
         node.write("etc/heatshield/policy.d/more.toml", format!("[hook.probe]\n{lines}"));
         node.deploy(probe(&[&["write", "note", "x"], &["chmod", "note", "600"]])).complete();
     }
+}
+
+#[test]
+fn a_new_mode_leaves_setgid_and_sticky_to_a_directory_and_not_to_a_file() {
+    let node = Node::with_probe("write = ['{root}/srv']");
+    let paths = [node.write("srv/shared/file", ""), node.at("srv/shared")];
+    let modes = paths.map(|path| {
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o7777)).unwrap();
+        node.deploy(probe(&[&["chmod", &path, "750"]])).complete();
+        std::fs::metadata(path).unwrap().mode() & 0o7777
+    });
+    assert_eq!(modes, [0o750, 0o3750]);
 }
 
 #[test]

@@ -124,6 +124,50 @@ fn a_program_touches_only_what_is_granted_and_hears_why() {
 }
 
 #[test]
+fn the_directories_above_a_grant_seem_to_be_there_and_show_nothing() {
+    // A granted file puts a directory of copies in the way.
+    for read in ["", "read = ['{root}/srv/shown']"] {
+        let node = accepting(&format!("write = ['{{root}}/srv/site/app']\n{read}"));
+        node.write("srv/shown", "");
+        node.write("srv/site/other/file", "");
+        // The directory of copies follows the config dir and the grant.
+        let (dir, path) = match read {
+            "" => ("(call $root)", node.at("srv/site")[1..].to_owned()),
+            _ => ("(i32.const 5)", "site".into()),
+        };
+        let stat =
+            |path: &str| format!("(call $stat {dir} (i32.const 0) <{path}> (i32.const 512))");
+        // These are a directory with no size or time, EEXIST and EINVAL.
+        let looks = [
+            (0, stat(&path)),
+            (3, "(i32.load8_u (i32.const 528))".into()),
+            (0, "(i32.or (i32.load (i32.const 544)) (i32.load (i32.const 560)))".into()),
+            (20, format!("(call $mkdir {dir} <{path}>)")),
+            (
+                28,
+                format!(
+                    "(call $readlink {dir} <{path}> (i32.const 512) (i32.const 64) (i32.const 8))"
+                ),
+            ),
+        ];
+        let looks =
+            looks.map(|(wanted, call)| format!("(call $expect (i32.const {wanted}) {call})"));
+        for build in BOTH {
+            let sent = bringing(&build(&looks.concat()));
+            node.deploy(sent.clone()).complete();
+            let audit = node.read(&format!("var/lib/heatshield/logs/{}.audit", sent.id()));
+            assert_contains(audit, r#""refusals": []"#);
+
+            let beside = ["other", "absent", "ap"].map(|name| {
+                let start = format!("(call $exit {})", stat(&format!("{path}/{name}")));
+                (bringing(&build(&start)), "does not let the hook read")
+            });
+            assert_refused(&node, beside.into());
+        }
+    }
+}
+
+#[test]
 fn a_program_is_held_to_the_limits() {
     let flood = format!("(loop $again ({STDOUT} (i32.const 0) (i32.const 60000)) (br $again))");
     let open_all = format!("(loop $again (call $create {CONFIG_DIR} <note>) (br $again))");

@@ -31,6 +31,15 @@ fn a_hooks_programs_find_its_temporary_files() {
 }
 
 #[test]
+fn a_hook_has_the_path_of_its_programs_if_it_may_run_any() {
+    assert!(Node::with_probe("").deploy(probe(&[&["env"]])).complete()["result"]["PATH"].is_null());
+    for lines in ["exec = 'confined'", "exec = 'host'"] {
+        let ran = Node::with_probe(lines).deploy(probe(&[&["run", "printenv", "PATH"], &["env"]]));
+        assert_eq!(ran.complete()["result"]["PATH"], ran.text("deploy_stdout").trim_end());
+    }
+}
+
+#[test]
 fn temporary_files_count_towards_disk() {
     let node = Node::with_probe("disk = '4MiB'");
     assert_refused(&node, vec![(probe(&[&["forever", "temporary"]]), "disk = \"4MiB\"")]);
