@@ -168,6 +168,12 @@ HS_CHECKED bool hs_symlink(const char *target, const char *path);
 // A directory that needs no grant, and is removed after the run.
 const char *hs_temp_dir(void);
 
+#ifdef __wasi__
+// The SDK has these, which some releases of the C library do not declare.
+int chmod(const char *path, unsigned mode);
+int fchmod(int fd, unsigned mode);
+#endif
+
 // ---- Programs, which need `exec` in policy
 
 typedef enum {

@@ -67,12 +67,17 @@ static bool run_with(hs_command command, FILE *files[], hs_finished *finished) {
         fwrite(finished->out.data, 1, finished->out.length, stdout);
         fwrite(finished->err.data, 1, finished->err.length, stderr);
     }
+    if (command.output == HS_STREAM) finished->out = finished->err = (hs_bytes){hs__copy("", 0), 0};
     finished->ending = HS_EXITED;
     finished->code = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
     return true;
 }
 
 bool hs__run(hs_command command, hs_finished *finished) {
+    if (command.cwd && access(command.cwd, F_OK) != 0) {
+        return hs_fail("failed to run %s: its directory %s does not exist", *command.argv,
+                       command.cwd);
+    }
     FILE *files[FILE_COUNT];
     int opened = 0;
     while (opened < FILE_COUNT && (files[opened] = tmpfile()) != NULL) opened++;

@@ -54,7 +54,7 @@ bool hs_symlink(const char *target, const char *path) {
     return hs__symlink(target, absolute(path)) || failed_to("make the link", path, hs_error());
 }
 
-// It starts from the deepest, since the ancestors of a grant cannot even be looked at.
+// It starts from the deepest, so that a refusal names the directory that was asked for.
 bool hs_create_dir(const char *path, unsigned mode) {
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/') length--;

@@ -102,6 +102,9 @@ static void programs_run_and_units_are_left_alone(void) {
     assert(same(done.out.data, "in") && same(done.err.data, "a=b /\n"));
     assert(!hs_run((hs_command){.argv = HS_ARGS("no-such-program")}, &done));
     assert(done.ending == HS_NOT_FOUND);
+    assert(!hs_run((hs_command){.argv = HS_ARGS("true"), .cwd = "no-such-dir"}, &done));
+    assert(done.ending == HS_FAILED && strstr(hs_error(), "no-such-dir"));
+    assert(hs_run((hs_command){.argv = HS_ARGS("echo")}, &done) && done.out.length == 0);
     assert(!hs_run((hs_command){.argv = HS_ARGS("sleep", "600"), .timeout_ms = 1}, &done));
     assert(done.ending == HS_TIMED_OUT && same(hs_error(), "sleep did not finish in time"));
     assert(!hs_run((hs_command){0}, &done) && done.ending == HS_FAILED);

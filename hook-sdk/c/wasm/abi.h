@@ -30,6 +30,12 @@ typedef struct {
     };
 } verdict;
 
+// As a parameter, a string is its start and length.
+#define STRING const void *, size_t
+#define AS_STRING(text) (text), span_of(text).length
+
+IMPORT("files", "set-mode") void hs__import_set_mode(STRING, uint32_t, verdict *);
+
 // NULL is empty.
 static inline span span_of(const char *text) { return (span){text, text ? strlen(text) : 0}; }
 

@@ -2,17 +2,14 @@
 
 #include "abi.h"
 
-// As a parameter, a string is its start and length. An option has a flag before those.
-#define STRING const void *, size_t
+// As a parameter, an option has a flag before its value.
 #define OWNER bool, STRING, bool, STRING
-#define AS_STRING(text) (text), span_of(text).length
 #define AS_OPTION(text) (text) != NULL, AS_STRING(text)
 #define AS_OWNER(owner) AS_OPTION((owner).user), AS_OPTION((owner).group)
 
 IMPORT("host", "document") void hs__import_document(span *);
 IMPORT("host", "host-name") void hs__import_host_name(verdict *);
 IMPORT("files", "write") void hs__import_write(STRING, STRING, uint32_t, OWNER, verdict *);
-IMPORT("files", "set-mode") void hs__import_set_mode(STRING, uint32_t, verdict *);
 IMPORT("files", "set-owner") void hs__import_set_owner(STRING, OWNER, verdict *);
 IMPORT("files", "symlink") void hs__import_symlink(STRING, STRING, verdict *);
 IMPORT("services", "control") void hs__import_control(uint32_t, STRING, verdict *);

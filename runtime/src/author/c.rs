@@ -32,6 +32,8 @@ const COMPILE: [&str; 5] = ["-c", "-O2", "-fno-inline", "-fsanitize=null", "-fsa
 /// A stack that lies first overflows into a trap, and not into the hook's data.
 const LINK: [&str; 2] =
     ["-mexec-model=reactor", "-Wl,--stack-first,-z,stack-size=1048576,--strip-debug"];
+/// The C library ignores the modes that these are given. The SDK's `wasm/modes.c` has their stand-ins.
+const WRAPPED: [&str; 7] = ["open", "openat", "creat", "mkdir", "mkdirat", "chmod", "fchmod"];
 
 fn build(job: &Job<'_>) -> Result<Vec<u8>> {
     job.require("clang", INSTALL)?;
@@ -54,6 +56,7 @@ fn build(job: &Job<'_>) -> Result<Vec<u8>> {
         run(compile.arg(source).arg("-o").arg(&object))?;
         link.arg(object);
     }
+    link.args(WRAPPED.map(|function| format!("-Wl,--wrap={function}")));
     let module = job.produce(link.arg(&target).args(LINK).args(libraries)).with_context(|| {
         format!(
             "failed to link. A hook defines hook_apply, and hook_prune if its manifest says \

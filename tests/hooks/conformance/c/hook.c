@@ -1,11 +1,16 @@
 // The conformance hook in C. ../suite.rs says what each case must do.
 
+#define _POSIX_C_SOURCE 200809L
+
 #include <assert.h>
 #include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <heatshield.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define LIST(...) list_of((const hs_value *[]){__VA_ARGS__, NULL})
@@ -99,6 +104,29 @@ static bool tree(job *job) {
     }
     job->result = names;
     return closedir(dir) == 0;
+}
+
+// With the C library's own functions. tests/live/authors/mod.rs checks the modes.
+static bool modes(job *job) {
+    char *way = hs_format("%s/", job->path);
+    for (char *slash = strchr(way + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        assert(mkdir(way, 0755) == -1 && errno == EEXIST);
+        *slash = '/';
+    }
+    assert(chdir(job->path) == 0 && mkdir("private", 0700) == 0);
+    const int dir = open("private", O_RDONLY | O_DIRECTORY);
+    assert(write(open("key", O_CREAT | O_WRONLY, 0400), "x", 1) == 1);
+    assert(open("key", O_CREAT | O_EXCL | O_WRONLY, 0600) == -1 && errno == EEXIST);
+    assert(creat("old", 0600) >= 0 && creat("tool", 0777) >= 0);
+    assert(openat(dir, "secret", O_CREAT | O_WRONLY, 0640) >= 0 && mkdirat(dir, "sub", 0750) == 0);
+    assert(fchmod(creat("changed", 0666), 0660) == 0);
+    assert(creat("linked", 0644) >= 0 && symlink("linked", "link") == 0);
+    assert(chmod("link", 0604) == 0);
+    assert(chmod("absent", 0600) == -1 && errno == ENOENT);
+    assert(chmod("tool", 04755) == -1 && errno == EPERM);
+    assert(mkdirat(dirfd(opendir(".")), "unknown", 0700) == -1 && errno == ENOTSUP);
+    return true;
 }
 
 static bool identify(job *job) {
@@ -212,6 +240,7 @@ static bool perform(const char *name, job *job) {
     if (is(name, "write")) return hs_write_text(job->path, job->text, 0600);
     if (is(name, "read")) return read_file(job);
     if (is(name, "tree")) return tree(job);
+    if (is(name, "modes")) return modes(job);
     if (is(name, "identify")) return identify(job);
     if (is(name, "own")) return own(job);
     if (is(name, "link")) return hs_symlink(job->text, job->path);
