@@ -32,8 +32,7 @@ export function readText(path) {
  * @param {Owner} [owner]
  */
 export function write(path, content, mode, owner = {}) {
-  if (!Number.isInteger(mode)) throw new TypeError("files.write needs a mode, such as 0o644");
-  host.write(locate(path), bytesOf(content), mode & 0o777, spelt(owner));
+  host.write(locate(path), bytesOf(content), checked(mode, "write"), spelt(owner));
 }
 
 /**
@@ -81,6 +80,7 @@ export function list(path) {
 export function createDir(path, mode) {
   const dir = locate(path);
   if (unlessAbsent(() => host.isDirectory(dir))) return;
+  checked(mode, "createDir");
   createDir(parentOf(dir), 0o755);
   host.createDir(dir);
   setMode(dir, mode);
@@ -92,7 +92,7 @@ export function createDir(path, mode) {
  * @param {number} mode
  */
 export function setMode(path, mode) {
-  host.setMode(locate(path), mode & 0o777);
+  host.setMode(locate(path), checked(mode, "setMode"));
 }
 
 /**
@@ -102,6 +102,16 @@ export function setMode(path, mode) {
  */
 export function setOwner(path, owner) {
   host.setOwner(locate(path), spelt(owner));
+}
+
+/**
+ * JavaScript would read a missing mode as 0, and "644" as a decimal number.
+ * @param {number} mode
+ * @param {string} caller
+ */
+function checked(mode, caller) {
+  if (!Number.isInteger(mode)) throw new TypeError(`files.${caller} needs a mode, such as 0o750`);
+  return mode & 0o777;
 }
 
 /** @param {Owner} owner */

@@ -97,8 +97,14 @@ export const isEnabled = noHost;
  */
 export function run({ program, args, env, cwd, stdin, timeout }, output) {
   const settings = { env: { ...process.env, ...env }, cwd, input: stdin, timeout };
-  const done = spawnSync(program, args, { ...settings, maxBuffer: Infinity });
+  const done = spawnSync(program, args, {
+    ...settings,
+    maxBuffer: Infinity,
+    killSignal: "SIGKILL",
+  });
   const cause = Object(done.error).code;
+  if (cause === "ENOENT" && cwd && !fs.existsSync(cwd))
+    throw new RunError("failed", `failed to run ${program}: its directory ${cwd} does not exist`);
   if (cause === "ENOENT") throw new RunError("not-found", `${program} is not installed`);
   if (cause === "ETIMEDOUT") throw new RunError("timed-out");
   if (cause && cause !== "EPIPE")

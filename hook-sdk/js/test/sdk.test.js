@@ -54,6 +54,9 @@ test("write replaces content and mode", (context) => {
   files.write(path, "new", 0o400);
   assert.deepEqual([files.readText(path), statSync(path).mode & 0o777], ["new", 0o400]);
   assert.deepEqual(files.list(`${dir}/a/b`), ["secret"]);
+  assert.throws(() => files.setMode(path, "644"), /needs a mode/);
+  assert.throws(() => files.createDir(`${dir}/c`), /needs a mode/);
+  assert.equal(files.exists(`${dir}/c`), false);
 });
 
 test("programs run", () => {
@@ -61,5 +64,7 @@ test("programs run", () => {
   const { code, stdout, stderr } = process.capture(argv, { stdin: "in", env: { WORD: "err" } });
   assert.deepEqual([code, stdout, stderr], [-15, "in", "err\n"]);
   assert.throws(() => process.run(["no-such-program"]), { kind: "not-found" });
-  assert.throws(() => process.run(["sleep", "600"], { timeout: 1 }), { kind: "timed-out" });
+  assert.throws(() => process.run(["true"], { cwd: "no-such-dir" }), { kind: "failed" });
+  const stubborn = ["sh", "-c", "trap '' TERM; exec sleep 600"];
+  assert.throws(() => process.run(stubborn, { timeout: 100 }), { kind: "timed-out" });
 });
