@@ -1,7 +1,7 @@
 //! What Go's and Python's usual libraries must do in a hook. The jobs are in `libraries.go` and
 //! `libraries.py` of the conformance hooks, so that one build serves both suites.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::sync::mpsc;
 
@@ -38,6 +38,8 @@ impl<'a> Libraries<'a> {
     pub fn check_python(&self) {
         self.check(&["urllib", "http.client", "requests", "httpx"]);
         self.imports_late();
+        self.unrefused(job("unix-socket")).failed_with("a hook has no sockets");
+        assert_eq!(self.result(job("platform")), json!(["wasi", "wasm32", true]));
     }
 
     fn check(&self, clients: &[&str]) {
@@ -47,6 +49,7 @@ impl<'a> Libraries<'a> {
         self.speaks_https(clients);
         self.has_no_sockets();
         self.sets_modes_and_owners();
+        self.finds_its_way_through_a_tree();
         self.knows_the_machine();
         self.runs_programs();
 
@@ -178,15 +181,36 @@ impl<'a> Libraries<'a> {
         assert!(!self.node.path("srv/.conf").exists());
     }
 
+    fn finds_its_way_through_a_tree(&self) {
+        // The second is where the link's target seems to be, if it is joined to the path as text.
+        let files = ["opt/site/app/shared/c", "opt/site/shared/c"];
+        for file in files.into_iter().chain(["opt/site/app/releases/5/d"]) {
+            let file = self.node.write(file, "");
+            std::fs::set_permissions(file, PermissionsExt::from_mode(0o644)).unwrap();
+        }
+        let app = self.node.path("opt/site/app");
+        symlink("releases/5", app.join("current")).unwrap();
+        symlink("../../shared/c", app.join("releases/5/c")).unwrap();
+        std::fs::set_permissions(&app, PermissionsExt::from_mode(0o2770)).unwrap();
+
+        self.grant("write = ['{root}/opt/site']");
+        let resolved = self.result(job("tree").with_input("path", self.node.at("opt/site")));
+        assert_eq!(resolved, self.node.at(files[0]));
+        let found = |file: &str| self.node.path(file).metadata().unwrap();
+        let seen = files.map(found).map(|found| (found.mode() & 0o7777, found.gid()));
+        assert_eq!(seen, [(0o640, 4321), (0o644, 0)]);
+        assert_eq!(found("opt/site/app/sub").mode() & 0o7777, 0o2750);
+    }
+
     fn knows_the_machine(&self) {
         self.grant("");
         self.node.deploy(job("identify")).failed_with(r#"read = ["/etc/hostname"]"#);
         self.node.deploy(job("account")).failed_with(r#"read = ["/etc/passwd"]"#);
 
         let name = rustix::system::uname().nodename().to_str().unwrap().to_owned();
-        self.grant("read = ['/etc/hostname', '/etc/passwd']\nuser = 'daemon'");
+        self.grant("read = ['/etc/hostname', '/etc/passwd', '/etc/group']\nuser = 'daemon'");
         assert_eq!(self.result(job("identify")), json!([name, 1]));
-        assert_eq!(self.result(job("account")), "1");
+        assert_eq!(self.result(job("account")), json!(["1", "33"]));
         for grant in ["read = ['/etc/hostname']\nwrite = ['{root}/srv']", "exec = 'isolated'"] {
             self.grant(grant);
             assert_eq!(self.result(job("identify")), json!([name, 0]));
@@ -200,6 +224,10 @@ impl<'a> Libraries<'a> {
         let ran = self.unrefused(job("programs"));
         assert_eq!(ran.complete()["result"], json!([3, "in é /\n", "err\n", true, true, true]));
         assert_eq!(ran.text("deploy_stdout"), "shown\n");
+        // The machine has a `uname` too.
+        self.node.write_program("own/uname", "#!/bin/sh\necho own | cat");
+        let on_path = job("path").with_input("path", self.node.at("own"));
+        assert_eq!(self.result(on_path), json!(["own\n", true]));
         self.unrefused(job("background")).failed_with("cannot go on while a program runs");
     }
 

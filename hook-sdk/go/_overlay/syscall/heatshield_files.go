@@ -2,6 +2,8 @@ package syscall
 
 // Modes and owners, which WASI lacks.
 
+import "internal/stringslite"
+
 // hostUmask is what the host takes from the mode of every new file.
 const hostUmask = 0o022
 
@@ -160,22 +162,41 @@ func addPermissions(path string, followLink bool, st *Stat_t) {
 	}
 }
 
-// followed is the file that path leads to, since the host changes nothing through a link.
+// followed is the file that path leads to, since the host changes nothing through a link. It goes
+// name by name, since where a link's `..` leads depends on the links before it.
 func followed(path string) string {
-	path = absolute(path)
-	target := make([]byte, 4096)
-	for range 40 {
-		length, err := Readlink(path, target)
-		if err != nil {
-			break
+	reached, rest := "/", absolute(path)
+	for links := 0; rest != ""; {
+		var name string
+		name, rest, _ = stringslite.Cut(rest, "/")
+		next := joinPath(reached, name)
+		target, isLink := linkTarget(next)
+		if !isLink || links == 40 {
+			reached = next
+			continue
 		}
-		if next := string(target[:length]); isAbs(next) {
-			path = absolute(next)
-		} else {
-			path = joinPath(joinPath(path, ".."), next)
+		if isAbs(target) {
+			reached = "/"
 		}
+		links, rest = links+1, target+"/"+rest
 	}
-	return path
+	return reached
+}
+
+// linkTarget asks nothing outside the grants, which would advise a grant that is not the one needed.
+func linkTarget(path string) (target string, isLink bool) {
+	if Heatshield.Permissions == nil {
+		return "", false
+	}
+	if _, _, _, found := Heatshield.Permissions(path, false); !found {
+		return "", false
+	}
+	buffer := make([]byte, 4096)
+	length, err := Readlink(path, buffer)
+	if err != nil {
+		return "", false
+	}
+	return string(buffer[:length]), true
 }
 
 func Chmod(path string, mode uint32) error {
@@ -220,7 +241,7 @@ func Lchown(path string, uid, gid int) error {
 	case path == "":
 		return ENOENT
 	}
-	if _, err := Readlink(path, make([]byte, 1)); err == nil {
+	if _, isLink := linkTarget(absolute(path)); isLink {
 		return HeatshieldError("a hook cannot change the owner of a symbolic link; with `exec`, run chown -h")
 	}
 	return Heatshield.SetOwner(absolute(path), uid, gid)

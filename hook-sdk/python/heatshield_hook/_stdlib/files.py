@@ -7,6 +7,7 @@ import os
 import stat as kinds
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -57,9 +58,10 @@ def _call(function: Callable[..., None], path: str, *arguments: object) -> None:
 
 
 def _absolute(path: Any, dir_fd: int | None = None) -> str:
+    """It keeps each `..`, since where that leads depends on the links before it."""
     if not isinstance(path, int):
-        base = "" if dir_fd is None else _absolute(dir_fd)
-        return os.path.abspath(os.path.join(base, os.fsdecode(path)))
+        base = os.getcwd() if dir_fd is None else _absolute(dir_fd)
+        return str(PurePosixPath(base, os.fsdecode(path)))
     held = _wasi.fstat(path)
     with suppress(KeyError, OSError):
         if _wasi.stat(_opened[path]).st_ino == held.st_ino:
@@ -69,9 +71,11 @@ def _absolute(path: Any, dir_fd: int | None = None) -> str:
 
 def _followed(path: str) -> str:
     """The file that a path leads to, since the host changes nothing through a link."""
-    with suppress(OSError):
-        for _ in range(40):
-            path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
+    # To read a link outside the grants would advise a grant that is not the one needed.
+    if patching.is_running and permissions.look_up(path, False):
+        with suppress(OSError):
+            for _ in range(40):
+                path = os.path.join(os.path.dirname(path), os.readlink(path))
     return path
 
 

@@ -13,8 +13,8 @@ from . import patching
 # It runs where the programs do, which see other files than the hook.
 _WHICH = """
 IFS=:; set -f
-case $0 in */*) set -- "$0";; *) for dir in $PATH; do set -- "$@" "$dir/$0"; done;; esac
-for file; do if [ -f "$file" ] && [ -x "$file" ]; then echo "$file"; break; fi; done
+case $0 in */*) set -- "$0";; *) for dir in $PATH; do set -- "$@" "${dir:-.}/$0"; done;; esac
+for file; do if [ -f "$file" ] && [ -x "$file" ]; then printf %s "$file"; break; fi; done
 """
 # These make no difference to a program that has run to its end.
 _IGNORED = {"bufsize", "close_fds", "restore_signals", "start_new_session", "process_group"}
@@ -51,8 +51,16 @@ def _system(command: str) -> int:
 
 def _which(cmd: Any, mode: int = os.X_OK, path: Any = None) -> str | None:
     env = None if path is None else {"PATH": os.fsdecode(path)}
-    found = _run(["/bin/sh", "-c", _WHICH, cmd], capture_output=True, env=env).stdout
-    return os.fsdecode(found).removesuffix("\n") or None
+    return _find(cmd, env, None)
+
+
+def _find(program: Any, env: dict[str, str] | None, cwd: Any) -> str | None:
+    found = _run(["/bin/sh", "-c", _WHICH, program], capture_output=True, env=env, cwd=cwd).stdout
+    return os.fsdecode(found) or None
+
+
+def _not_found(program: str) -> OSError:
+    return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
 
 
 def _run(
@@ -94,12 +102,17 @@ def _run(
     # The host gives a program its own environment, to which the hook's changes are added.
     variables = os.environ.items() - _first_environment.items() if env is None else env.items()
     variables = {os.fsdecode(name): os.fsdecode(value) for name, value in variables}
+    # The host looks only on its own PATH.
+    if "/" not in argv[0] and variables.get("PATH") not in (None, _first_environment.get("PATH")):
+        if not (found := _find(argv[0], {"PATH": variables["PATH"]}, cwd)):
+            raise _not_found(argv[0])
+        argv[0] = found
     command = Command(argv, variables, os.path.abspath(cwd or "."), bytes(input or b""), timeout)
 
     try:
         done = _wasm.run(command, "stream" if stdout is None and stderr is None else "capture")
     except NotFound:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0]) from None
+        raise _not_found(argv[0]) from None
     except TimedOut:
         raise subprocess.TimeoutExpired(args, timeout or 0) from None
     except RunError as error:

@@ -12,7 +12,7 @@ from typing import Any
 from componentize_py_types import Err
 from wit_world.imports import http as host
 
-from . import patching, tls
+from . import machine, patching, tls
 
 
 def install() -> None:
@@ -164,16 +164,29 @@ def _patch_urllib3(module: Any) -> None:
 
 
 def _patch_requests(adapters: Any) -> None:
-    def cert_verify(_: object, pool: object, url: str, verify: object, cert: object) -> None:
-        """The original looks for the files, which would advise a grant that cannot help."""
-        if url.lower().startswith("https"):
-            tls.check_trust(verify, cert)
+    """The originals look for the CAs' files, which would advise a grant that cannot help."""
+    send = adapters.HTTPAdapter.send
 
-    adapters.HTTPAdapter.cert_verify = cert_verify
+    def send_checked(
+        adapter: object,
+        request: Any,
+        stream: bool = False,
+        timeout: object = None,
+        verify: object = True,
+        cert: object = None,
+        proxies: object = None,
+    ) -> Any:
+        if request.url.lower().startswith("https"):
+            tls.check_trust(verify, cert)
+        return send(adapter, request, stream, timeout, True, None, proxies)
+
+    patching.replace(adapters.HTTPAdapter, send=send_checked, cert_verify=lambda *_: None)
 
 
 def _patch_httpx(httpx: Any) -> None:
-    def create(_: object, verify: object = True, cert: object = None, **__: object) -> None:
+    def create(_: object, verify: object = True, cert: object = None, **others: object) -> None:
+        if others.get("uds"):
+            raise OSError(machine.NO_SOCKETS)
         tls.check_trust(None if isinstance(verify, tls.SSLContext) else verify, cert)
 
     def handle_request(_: object, request: Any) -> Any:

@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -68,7 +69,21 @@ func library(d *hook.Deployment) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		return found.Uid, nil
+		group, err := user.LookupGroup("www-data")
+		if err != nil {
+			return nil, err
+		}
+		return []string{found.Uid, group.Gid}, nil
+	case "tree":
+		link := in.Path + "/app/current/c"
+		resolved, err := filepath.EvalSymlinks(link)
+		return resolved, errors.Join(err, os.MkdirAll(in.Path, 0o755),
+			os.Chmod(link, 0o640), os.Chown(link, -1, 4321), os.Mkdir(in.Path+"/app/sub", 0o750))
+	case "path":
+		os.Setenv("PATH", in.Path+":"+os.Getenv("PATH"))
+		output, err := exec.Command("uname").Output()
+		os.Setenv("PATH", in.Path)
+		return []any{string(output), errors.Is(exec.Command("true").Run(), exec.ErrNotFound)}, err
 	case "programs":
 		return runPrograms()
 	case "background":

@@ -48,11 +48,35 @@ def perform(deployment: Deployment) -> object:
             import platform
 
             assert socket.gethostname() == platform.node() == os.uname().nodename
+            _, unpacked, *_ = os.uname()
+            assert os.uname()[1] == platform.uname().node == platform.uname()[1] == unpacked
+            assert unpacked == socket.gethostname() and unpacked in repr(platform.uname())
             return [socket.gethostname(), os.getuid()]
+        case "platform":
+            import platform
+            import sysconfig
+
+            names = platform.platform(terse=True), sysconfig.get_platform()
+            return [platform.system(), os.uname()[4], all("wasi" in name for name in names)]
         case "account":
+            import grp
             import pwd
 
-            return str(pwd.getpwnam("daemon").pw_uid)
+            uid, gid = pwd.getpwnam("daemon").pw_uid, grp.getgrnam("www-data").gr_gid
+            assert grp.getgrgid(gid).gr_name == "www-data"
+            return [str(uid), str(gid)]
+        case "tree":
+            return walk_tree(path)
+        case "path":
+            os.environ["PATH"] = f"{path}:{os.environ['PATH']}"
+            return [
+                subprocess.check_output(["uname"], text=True),
+                raises(FileNotFoundError, lambda: subprocess.call(["true"], env={"PATH": path})),
+            ]
+        case "unix-socket":
+            import httpx
+
+            httpx.Client(transport=httpx.HTTPTransport(uds="app.sock"))
         case "programs":
             return run_programs()
         case "background":
@@ -169,6 +193,27 @@ def change_files(directory: str) -> object:
         raises(FileExistsError, Path("old").touch, 0o600, False),
         raises(FileNotFoundError, os.chmod, "absent", 0o600),
     ]
+
+
+def walk_tree(granted: str) -> object:
+    import tarfile
+
+    os.makedirs(os.getcwd(), exist_ok=True)
+    os.makedirs(granted, exist_ok=True)
+    os.chdir(granted)
+    link = Path("app/current/c")
+    link.chmod(0o640)
+    os.chown(link, -1, 4321)
+    os.mkdir("app/sub", 0o750)
+    Path("app/current/../new").touch(0o600)
+    assert os.path.exists("app/releases/new") and not os.path.exists("app/new")
+    with tarfile.open("packed.tar", "w") as packed:
+        packed.addfile(tarfile.TarInfo("shared/c"))
+    with tarfile.open("packed.tar") as packed:
+        packed.extractall(f"{granted}/unpacked", filter="data")
+    shutil.copytree("unpacked/shared", f"{granted}/unpacked", dirs_exist_ok=True)
+    assert os.path.exists("unpacked/c")
+    return str(link.resolve(strict=True))
 
 
 def run_programs() -> object:

@@ -3,6 +3,7 @@ package exec
 // The host runs a program to its end in one call.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,22 +18,32 @@ import (
 // The host gives a program its own environment, to which the hook's changes are added.
 var firstEnvironment = os.Environ()
 
-// Command leaves it to the host to find the program.
+var firstPath = os.Getenv("PATH")
+
+// Command leaves it to the host to find the program, unless the hook has changed its PATH.
 func Command(name string, arg ...string) *Cmd {
-	return &Cmd{Path: name, Args: append([]string{name}, arg...)}
+	c := &Cmd{Path: name, Args: append([]string{name}, arg...)}
+	if !strings.Contains(name, "/") && os.Getenv("PATH") != firstPath {
+		found, err := LookPath(name)
+		c.Path, c.Err = cmp.Or(found, name), err
+	}
+	return c
 }
 
 // LookPath asks a shell, since the programs see other files than the hook does.
 func LookPath(file string) (string, error) {
-	found, err := Command("sh", "-c", `IFS=:; case $0 in */*) set -- "$0";; *) set -f; for dir in $PATH; do set -- "$@" "$dir/$0"; done;; esac
-for file; do if [ -f "$file" ] && [ -x "$file" ]; then echo "$file"; break; fi; done`, file).Output()
+	found, err := Command("/bin/sh", "-c", `IFS=:; case $0 in */*) set -- "$0";; *) set -f; for dir in $PATH; do set -- "$@" "${dir:-.}/$0"; done;; esac
+for file; do if [ -f "$file" ] && [ -x "$file" ]; then printf %s "$file"; break; fi; done`, file).Output()
 	if err == nil && len(found) == 0 {
 		err = ErrNotFound
 	}
 	if err != nil {
 		return "", &Error{file, err}
 	}
-	return strings.TrimSuffix(string(found), "\n"), nil
+	if !strings.Contains(file, "/") && !filepath.IsAbs(string(found)) {
+		return string(found), &Error{file, ErrDot}
+	}
+	return string(found), nil
 }
 
 func (c *Cmd) Start() error {
