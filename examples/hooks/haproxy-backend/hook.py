@@ -62,6 +62,10 @@ def fetch(inputs: Inputs) -> list[IPv4Address]:
     if not reply.ok:
         raise Failure(f"the inventory answered {reply.status_code} {reply.reason}")
     try:
-        return sorted(IPv4Address(server["address"]) for server in reply.json())
+        addresses = sorted(IPv4Address(server["address"]) for server in reply.json())
     except (KeyError, TypeError, ValueError):
         raise Failure('the inventory is not a list such as [{"address": "10.0.0.5"}]') from None
+    if not addresses:
+        # An inventory that has lost its data must not take the service down.
+        raise Failure("the inventory lists no servers, so the backend stays as it is")
+    return addresses

@@ -70,6 +70,8 @@ fn haproxy_backend_lists_the_servers_of_its_inventory() {
     let node = &project.node;
     node.policy("[hook.haproxy-backend]\ncompile_timeout = '1h'");
     let inventory = Listener::answering(|request| match request.header("Authorization") {
+        Some("Bearer list") => Answer::body("[]"),
+        Some("Bearer map") => Answer::body("{}"),
         Some("Bearer sesame") => {
             Answer::body(r#"[{"address": "10.0.0.12"}, {"address": "10.0.0.5"}]"#)
         }
@@ -88,6 +90,9 @@ fn haproxy_backend_lists_the_servers_of_its_inventory() {
     run("").failed_with("the inventory answered 401 Unauthorized");
     let servers = run("--input token=sesame --input port=81").complete()["servers"].clone();
     assert_eq!(servers, json!(["10.0.0.5", "10.0.0.12"]));
+    for empty in ["--input token=list", "--input token=map"] {
+        run(empty).failed_with("the inventory lists no servers");
+    }
     let file = "etc/haproxy/conf.d/shop.cfg";
     assert_contains(
         node.read(file),
