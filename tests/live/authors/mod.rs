@@ -10,6 +10,7 @@ mod programs;
 pub mod project;
 mod tutorial;
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use conformance::{Suite, table};
@@ -26,25 +27,25 @@ fn unit_test(project: &Project, language: &str) -> Ran {
     project.run(&Vec::from_iter(command.split(' ')))
 }
 
-/// The starter, from nothing to a greeting. Then the conformance hook takes its place, so that
-/// the build tools are installed once.
-fn starter_then_conformance(language: &str) -> Project {
+/// A new project, whose unit test has passed.
+fn starter(language: &str) -> Project {
     let project = Project::new("greet", language);
     unit_test(&project, language).ok();
-    if language == "python" {
-        let listed = std::fs::read_to_string(project.path("requirements.txt")).unwrap();
-        let clients = "httpx==0.29.0\nrequests==2.34.2\n";
-        std::fs::write(project.path("requirements.txt"), listed + clients).unwrap();
-    }
-    project.build();
-    let greeted = project.hook(&["run", "--input", "name=wörld", "--json"]).applied();
-    assert_eq!(greeted[0].complete()["greeting"], "Hello, wörld!");
+    project
+}
 
+/// Builds the conformance hook in a starter's place.
+fn conformance_in(project: Project, language: &str) -> Project {
     project.copy_from(&format!("tests/hooks/conformance/{language}/."));
     project.copy_from("tests/hooks/conformance/hook.toml");
-    let progress = project.build();
-    assert!(!progress.contains("installing"), "{progress}");
+    project.build();
     project
+}
+
+fn starter_then_conformance(language: &str) -> Project {
+    let project = starter(language);
+    project.greets();
+    conformance_in(project, language)
 }
 
 #[test]
@@ -72,18 +73,30 @@ fn go_conforms() {
 
 #[test]
 fn python_conforms() {
-    let project = starter_then_conformance("python");
+    let project = starter("python");
+    let listed = std::fs::read_to_string(project.path("requirements.txt")).unwrap();
+    let clients = "httpx==0.29.0\nrequests==2.34.2\n";
+    std::fs::write(project.path("requirements.txt"), listed + clients).unwrap();
+    let project = conformance_in(project, "python");
     Suite::new(&project.path("conformance.wasm")).check_column("python");
     Libraries::new(&project.path("conformance.wasm")).check_python();
 }
 
 #[test]
 fn javascript_conforms() {
-    let project = starter_then_conformance("js");
+    let project = conformance_in(starter("js"), "js");
     Suite::new(&project.path("conformance.wasm")).check_column("js");
 }
 
-/// A component of this size takes a minute to compile, so the starter's is not made.
+/// A component that holds an interpreter takes a minute to compile.
+#[test]
+#[ignore = "slow: CONTRIBUTING.md has the command"]
+fn the_starters_with_an_interpreter_greet() {
+    for language in ["python", "js"] {
+        Project::new("greet", language).greets();
+    }
+}
+
 #[test]
 fn typescript_conforms() {
     let project = Project::new("greet", "ts");
@@ -99,7 +112,8 @@ fn typescript_conforms() {
     project.run(&["cp", "-r", ".heatshield/sdk", "node_modules/heatshield-hook"]).ok();
     project.copy_from("tests/hooks/conformance/ts/.");
     project.copy_from("tests/hooks/conformance/hook.toml");
-    project.build();
+    let progress = project.build();
+    assert!(!progress.contains("installing"), "{progress}");
     Suite::new(&project.path("conformance.wasm")).check_column("ts");
 }
 
@@ -110,6 +124,24 @@ fn c_conforms() {
 
     let bad_bytes = project.hook(&["run", "--option", "case=bad-bytes"]);
     assert_contains(bad_bytes.stdout, "is not UTF-8 \u{fffd}");
+
+    let (node, srv) = (&project.node, project.node.at("srv"));
+    std::fs::set_permissions(node.write("srv/old", ""), PermissionsExt::from_mode(0o664)).unwrap();
+    let path = format!("path={srv}");
+    project.hook(&["run", "--option", "case=modes", "--input", &path, "--allow-write", &srv]).ok();
+    for (file, mode) in [
+        ("private", 0o700),
+        ("private/secret", 0o640),
+        ("private/sub", 0o750),
+        ("key", 0o400),
+        ("old", 0o664),
+        ("tool", 0o755),
+        ("changed", 0o660),
+        ("linked", 0o604),
+    ] {
+        assert_eq!(node.mode(&format!("srv/{file}")), mode, "{file}");
+    }
+    assert!(!node.path("srv/unknown").exists());
 }
 
 #[test]

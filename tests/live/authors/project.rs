@@ -72,4 +72,11 @@ impl Project {
         assert_contains(built.ok(), "Built ");
         progress
     }
+
+    /// Builds a starter and runs it.
+    pub fn greets(&self) {
+        self.build();
+        let greeted = self.hook(&["run", "--input", "name=wörld", "--json"]).applied();
+        assert_eq!(greeted[0].complete()["greeting"], "Hello, wörld!");
+    }
 }

@@ -21,19 +21,13 @@ fn install(project: &Project, heading: &str, then: &str) -> String {
     project.run(&["env", &format!("DIST={}", DIST.display()), "bash", "-ec", &script]).ok()
 }
 
-fn greets(project: &Project) {
-    project.build();
-    let greeted = project.hook(&["run", "--input", "name=world", "--json"]).applied();
-    assert_eq!(greeted[0].complete()["greeting"], "Hello, world!");
-}
-
 #[test]
 fn cargo_takes_the_crate() {
     let project = Project::new("packed", "rust");
     let shown = install(&project, "Rust", "cargo test; cargo tree --depth 1");
     assert_contains(&shown, "2 passed");
     assert_contains(shown, "/vendor/heatshield-hook-");
-    greets(&project);
+    project.greets();
 }
 
 #[test]
