@@ -7,6 +7,7 @@ pub mod cli;
 pub mod legacy;
 
 pub mod agent;
+pub mod instance;
 
 #[cfg(feature = "author")]
 pub mod author;

@@ -135,6 +135,11 @@ impl Paths {
             .unwrap_or(standard)
     }
 
+    /// Where cloud-init notes this server's id, which on OpenStack is Nova's.
+    pub fn instance_id(&self) -> PathBuf {
+        self.at("/var/lib/cloud/data/instance-id")
+    }
+
     pub fn refresh_lock(&self) -> PathBuf {
         self.at("/var/run/os-refresh-config.lock")
     }

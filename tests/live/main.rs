@@ -14,6 +14,7 @@ mod copy;
 mod distribution;
 mod full_disk;
 mod lab;
+mod monitoring;
 mod offline;
 mod packages;
 mod parallel;

@@ -13,7 +13,7 @@ use super::parallel::Starter;
 use super::poll_schedule::PollSchedule;
 use super::resend::Resender;
 use super::status_socket::{Call, StatusSocket};
-use super::{Agent, LOCK_POLL, refresh_is_running, systemd};
+use super::{Agent, LOCK_POLL, metrics, refresh_is_running, systemd};
 use crate::confine::mark::Mark;
 use crate::refresh::SUSPENDED;
 
@@ -45,6 +45,7 @@ impl Agent {
         let mut parallel = Starter::new(&self.paths);
         let mut resender =
             Resender::start(&self.paths, move || _ = signalled.send(Event::Signalled));
+        let mut metrics = metrics::Writer::new(&self.paths);
         let heartbeat = systemd::ready();
         let mut schedule = PollSchedule::new(&self.settings);
         let mut next_poll = Instant::now() + self.settings.splay.mul_f64(fastrand::f64());
@@ -53,7 +54,17 @@ impl Agent {
         let mut pending = false;
 
         loop {
-            if Instant::now() >= next_poll {
+            let is_due = Instant::now() >= next_poll;
+            let awaited_cloud_init = self.admission.awaits_cloud_init();
+            if is_due && !self.admit() {
+                resender.pause();
+                let is_brief = self.admission.awaits_cloud_init();
+                next_poll = Instant::now() + if is_brief { LOCK_POLL } else { schedule.pause() };
+            } else if is_due {
+                if awaited_cloud_init {
+                    // It may have written settings.
+                    schedule = PollSchedule::new(&self.settings);
+                }
                 // A running pass reads what is in memory by its descriptor, which must stay open.
                 if running.is_none() {
                     self.collector.cache.store_again();
@@ -68,6 +79,7 @@ impl Agent {
                 pending |= running.is_none() || round.brought_news;
                 parallel.forget();
             }
+            pending &= self.admission.is_granted();
             if pending && running.is_none() && !refresh_is_running(&self.paths) {
                 pending = false;
                 running = self.start_if_due(false).unwrap_or_else(|error| {
@@ -77,10 +89,17 @@ impl Agent {
                 running.iter_mut().for_each(|running| running.report_to(events.clone()));
                 crate::confine::release_memory();
             }
-            if let Err(error) = parallel.start_if_due(&self.handover, self.started, &events) {
+            if self.admission.is_granted()
+                && let Err(error) = parallel.start_if_due(&self.handover, self.started, &events)
+            {
                 tracing::error!("{error:#}");
             }
-            socket.update(self.status(pending || running.is_some() || parallel.running > 0));
+            let busy = pending || running.is_some() || parallel.running > 0;
+            if !busy {
+                self.note_obstacle();
+            }
+            socket.update(self.status(busy));
+            self.settings.metrics_file.iter().for_each(|file| metrics.refresh(file));
 
             // Somebody else's pass may be cut short too.
             self.check_journal |= pending && running.is_none();
@@ -106,7 +125,9 @@ impl Agent {
                     // A `status --wait` that follows the caller must find the agent busy.
                     socket.update(self.status(true));
                     drop(caller);
-                    continue;
+                    if self.admission.is_granted() {
+                        continue;
+                    }
                 }
                 Some(Event::Reload) => {
                     tracing::info!("reloading");

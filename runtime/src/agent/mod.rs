@@ -2,24 +2,29 @@
 //!
 //! The agent runs no hook itself, so it stays small, and a pass outlives it.
 
+mod admission;
 mod adoption;
+pub mod cloud_init;
 mod command;
 mod daemon;
 mod held;
+mod metrics;
 pub mod parallel;
 mod poll_schedule;
 mod resend;
 pub mod status;
 pub mod status_socket;
 mod systemd;
+mod unconfigured;
 mod waiting;
 
 use std::collections::HashSet;
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
+use admission::Admission;
 use command::Running;
 use held::Held;
 use status_socket::AgentStatus;
@@ -33,7 +38,7 @@ use crate::model::{DeploymentId, Entry};
 use crate::paths::Paths;
 use crate::policy::OnInterrupt;
 use crate::refresh::HELD;
-use crate::settings::{Arguments, REFRESH, Settings};
+use crate::settings::{Arguments, Settings};
 
 /// How often to look whether somebody else's pass has ended.
 const LOCK_POLL: Duration = Duration::from_millis(200);
@@ -67,6 +72,9 @@ pub struct Agent {
     /// Why the last command failed, if it did.
     failure: Option<String>,
     unwritten: Option<adoption::Unwritten>,
+    admission: Admission,
+    /// Why the agent could do nothing when it was last idle, if it could not.
+    obstacle: Option<String>,
 }
 
 impl Agent {
@@ -92,11 +100,19 @@ impl Agent {
             started: SystemTime::now(),
             failure: None,
             unwritten: None,
+            admission: Admission::Pending,
+            obstacle: None,
         }
     }
 
     /// One round, and the command if it is due. Returns the command's status.
     pub fn round(&mut self, force: bool) -> Result<Option<ExitStatus>> {
+        while !self.admit() {
+            if let Some(cause) = self.admission.refusal() {
+                bail!("{cause}");
+            }
+            std::thread::sleep(LOCK_POLL);
+        }
         self.collect();
         if self.name == Name::Heatshield && refresh_is_running(&self.paths) {
             // The lock refuses a caller that the running pass itself started.
@@ -132,10 +148,31 @@ impl Agent {
         let mut resender = resend::Resender::start(&self.paths, || {});
         resender.look(&self.handover, Duration::ZERO);
         resender.finish();
+        // `os-collect-config` makes one round, which may just have taken Heat's settings.
+        let settings = Settings::load(&self.paths, &self.handover.arguments);
+        if settings.is_ok_and(|settings| settings == self.settings) {
+            self.note_obstacle();
+        }
         status_socket::save(
             &self.paths,
             &AgentStatus { finished_its_rounds: true, ..self.status(false) },
         );
+        if let Some(file) = &self.settings.metrics_file {
+            warn_if_failed(metrics::write(&self.paths, file));
+        }
+    }
+
+    /// Call it when there is nothing to do. Each cause is logged once.
+    fn note_obstacle(&mut self) {
+        let obstacle = match &self.admission {
+            Admission::Refused(cause) => Some(cause.clone()),
+            Admission::Granted(_) => unconfigured::explain(&self.settings, &self.keys),
+            Admission::Pending | Admission::CloudInit(_) => None,
+        };
+        if let Some(cause) = obstacle.as_ref().filter(|_| obstacle != self.obstacle) {
+            tracing::warn!("{cause}");
+        }
+        self.obstacle = obstacle;
     }
 
     fn status(&self, busy: bool) -> AgentStatus {
@@ -144,7 +181,9 @@ impl Agent {
             files: cache_problem.as_ref().map(|_| self.collector.cache.paths(&self.keys)),
             cache_problem,
             pid: Some(std::process::id()),
-            busy,
+            busy: busy || self.admission.awaits_cloud_init(),
+            awaits_cloud_init: self.admission.awaits_cloud_init(),
+            obstacle: self.obstacle.clone().filter(|_| !busy),
             sources: self.collector.health(),
             failure: self.failure.clone().or(self.unwritten.as_ref().map(|one| one.cause.clone())),
             finished_its_rounds: false,
@@ -197,10 +236,9 @@ impl Agent {
 
     /// `None` for the built-in pass. A leftover Python `os-refresh-config` would skip policy.
     fn shell_command(&self) -> Option<&str> {
-        self.settings
-            .command
-            .as_deref()
-            .filter(|command| *command != REFRESH || self.name == Name::OsCollectConfig)
+        let is_built_in =
+            self.settings.refresh_command().is_some() && self.name == Name::Heatshield;
+        self.settings.command.as_deref().filter(|_| !is_built_in)
     }
 
     /// Whether a refresh is due although the metadata is as the last one left it.
@@ -273,6 +311,7 @@ impl Agent {
                 );
                 self.collector = Collector::new(&self.paths, &settings, self.handover.always_merge);
                 (self.settings, self.handover.reached_heat) = (settings, None);
+                self.admission.look_again();
                 true
             }
             Err(error) => {
@@ -283,7 +322,7 @@ impl Agent {
     }
 }
 
-/// For upkeep of the cache, which a full disk must not turn into a failure to deploy.
+/// For upkeep, as of the cache, which a full disk must not turn into a failure to deploy.
 fn warn_if_failed(result: Result<()>) {
     if let Err(error) = result {
         tracing::warn!("{error:#}");

@@ -46,6 +46,11 @@ impl Resender {
         self.unlisted.clear();
     }
 
+    /// Sends nothing until the next look.
+    pub fn pause(&mut self) {
+        *self.attempt.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
     /// Queues each undelivered result that Heat lists, to be tried after `pause`.
     pub fn look(&mut self, handover: &Handover, pause: Duration) {
         let journal = Journal::new(&self.paths);

@@ -17,7 +17,7 @@ use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::text::clipped;
-use crate::{confine, files, refresh, signal};
+use crate::{confine, files, instance, refresh, signal};
 
 /// The list that `apply` is working through. It counts only while that process has it locked.
 const APPLYING: &str = "/var/run/heatshield/applying.json";
@@ -170,6 +170,11 @@ impl Status {
         problems.extend(agent.cache_problem.clone());
         if let Ok(settings) = &settings {
             problems.extend(list_problem(paths, settings, &metadata_files(&agent, settings)));
+            // A running agent has its own word on this, and may be just about to mend it.
+            let foreign = agent.pid.is_none().then(|| instance::check(paths, settings).err());
+            let foreign = foreign.flatten().map(|error| error.to_string());
+            let is_current = agent.pid.is_some() || agent.finished_its_rounds && items.is_empty();
+            problems.extend(foreign.or(agent.obstacle.clone().filter(|_| is_current)));
         }
         if agent.pid.is_none() && !in_pass {
             problems.extend(absence(&agent, settings.ok().as_ref(), &items).map(String::from));
@@ -199,6 +204,7 @@ impl Status {
             Overall::Done
         };
         let mut warnings = Vec::from_iter(missing_wall.map(String::from));
+        warnings.extend(agent.awaits_cloud_init.then(|| super::cloud_init::WAITING.into()));
         let unknown = items.iter().filter(|item| item.reason.as_deref() == Some(END_UNKNOWN));
         warnings.extend(named(unknown.map(|item| &item.id)).map(|ids| {
             format!("how these deployments ended is unknown, though they count as complete: {ids}")

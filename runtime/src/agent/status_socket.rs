@@ -49,6 +49,9 @@ pub struct AgentStatus {
     pub pid: Option<u32>,
     /// Whether it is starting, or a change waits for its pass or is in it.
     pub busy: bool,
+    pub awaits_cloud_init: bool,
+    /// Why it can get no deployments at all, if it cannot.
+    pub obstacle: Option<String>,
     pub sources: Vec<Health>,
     /// Why the last refresh failed, if it did.
     pub failure: Option<String>,
@@ -103,7 +106,13 @@ fn listen(dir: &File, name: &str) -> std::io::Result<UnixListener> {
 }
 
 pub(super) fn save(paths: &Paths, status: &AgentStatus) {
-    let status = AgentStatus { pid: None, busy: false, files: None, ..status.clone() };
+    let status = AgentStatus {
+        pid: None,
+        busy: false,
+        awaits_cloud_init: false,
+        files: None,
+        ..status.clone()
+    };
     let _ = files::create_dir(&paths.state(""), 0o755);
     let _ = files::replace(
         &paths.state("agent.json"),
@@ -161,12 +170,13 @@ impl StatusSocket {
         };
         let changed = errors(&status.sources) != errors(&new.sources)
             || status.failure != new.failure
+            || status.obstacle != new.obstacle
             || status.cache_problem != new.cache_problem;
         if changed {
             save(&self.paths, &new);
         }
-        if changed || status.busy != new.busy {
-            systemd::status(&new.sources, new.busy);
+        if changed || status.busy != new.busy || status.awaits_cloud_init != new.awaits_cloud_init {
+            systemd::status(&new);
         }
         *status = new;
     }

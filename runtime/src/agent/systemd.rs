@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use sd_notify::NotifyState;
 
-use crate::collect::Health;
+use super::status_socket::AgentStatus;
 
 /// They are meant for the agent, and a service that a script starts would take them for its own.
 pub const VARIABLES: [&str; 3] = ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
@@ -47,12 +47,14 @@ impl Heartbeat {
     }
 }
 
-pub fn status(sources: &[Health], busy: bool) {
+pub fn status(AgentStatus { sources, busy, awaits_cloud_init, obstacle, .. }: &AgentStatus) {
     let failing =
         sources.iter().filter(|one| one.is_transport()).find_map(|one| one.error.as_ref());
     let text = match failing {
+        _ if *awaits_cloud_init => "Waiting for cloud-init".into(),
+        _ if let Some(cause) = obstacle => format!("Idle: {cause}"),
         Some(error) => format!("Cannot reach Heat: {error}"),
-        None if busy => "Deploying".into(),
+        None if *busy => "Deploying".into(),
         None => "Waiting for deployments".into(),
     };
     let _ = sd_notify::notify(&[NotifyState::Status(&crate::text::inert(&text))]);

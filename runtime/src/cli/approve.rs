@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let (deployment, setup) = (find_unfinished(paths, &args.id)?, setup_like_the_agent(paths));
+    let (deployment, setup) = (find_unfinished(paths, &args.id)?, setup_like_the_agent(paths)?);
     let (id, digest) = (&deployment.id, deployment.digest());
     let host = Server { setup: &setup, runner: &mut Runner::new(&setup), observer: &mut Logged };
     // Asking Heat renews the cached list, which may then have other content under this id.

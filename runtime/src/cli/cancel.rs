@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let (deployment, setup) = (find_unfinished(paths, &args.id)?, setup_like_the_agent(paths));
+    let (deployment, setup) = (find_unfinished(paths, &args.id)?, setup_like_the_agent(paths)?);
     let id = &deployment.id;
     if setup.journal.held_rerun(id).is_some() && setup.journal.state(id).has_ended() {
         let removed = setup.journal.claim(id).remove_hold();

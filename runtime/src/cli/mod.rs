@@ -6,6 +6,7 @@ mod apply_template;
 mod approve;
 mod author;
 mod cancel;
+mod clean;
 mod console;
 mod diff;
 mod doctor;
@@ -20,6 +21,7 @@ mod plan;
 mod policy;
 mod recover;
 mod retry;
+mod same_server;
 mod secret_key;
 mod sign;
 mod status;
@@ -36,7 +38,7 @@ use clap::{Parser, Subcommand};
 use crate::agent::status_socket;
 use crate::deploy::{Handover, Setup};
 use crate::paths::Paths;
-use crate::{legacy, log};
+use crate::{instance, legacy, log};
 use find_deployment::find_deployment;
 
 /// A command that could not do its job at all: bad input, policy or settings.
@@ -72,6 +74,8 @@ enum Command {
     Undo(undo::Args),
     Recover(recover::Args),
     Doctor(doctor::Args),
+    SameServer(same_server::Args),
+    Clean(clean::Args),
     #[command(subcommand)]
     Hook(hook::Command),
     #[command(subcommand)]
@@ -108,6 +112,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Recover(_) => Ok(recover::run(&paths)),
         Command::Policy(command) => policy::run(&paths, command),
         Command::Doctor(args) => doctor::run(&paths, args),
+        Command::SameServer(_) => same_server::run(&paths),
+        Command::Clean(args) => clean::run(&paths, args),
         Command::Hook(command) => hook::run(&paths, command),
         Command::Sign(args) => sign::run(args).map(|()| ExitCode::SUCCESS),
         Command::Workspace(command) => workspace::run(&paths, command),
@@ -116,7 +122,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
 }
 
 /// For a command that signals in the agent's place, and so must ask Heat as the agent would.
-fn setup_like_the_agent(paths: &Paths) -> Setup {
+fn setup_like_the_agent(paths: &Paths) -> Result<Setup> {
     let arguments = status_socket::ask(paths).arguments;
-    Setup::under(paths, Some(Handover { arguments, ..Handover::default() }))
+    let setup = Setup::under(paths, Some(Handover { arguments, ..Handover::default() }));
+    setup.settings().map_or(Ok(()), |settings| instance::check(paths, settings))?;
+    Ok(setup)
 }

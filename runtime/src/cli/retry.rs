@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
-    let (deployment, mut setup) = (find_deployment(paths, &args.id)?, setup_like_the_agent(paths));
+    let (deployment, mut setup) = (find_deployment(paths, &args.id)?, setup_like_the_agent(paths)?);
     (setup.ignores_withdrawals, setup.held_by) = (true, HeldBy::Person);
     if let Some(error) = &setup.policy_error {
         bail!("{error}");

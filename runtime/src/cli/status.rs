@@ -5,6 +5,7 @@ use anyhow::Result;
 
 use super::find_deployment;
 use super::table::{self, word};
+use crate::agent::cloud_init;
 use crate::agent::status::{self, Extent, Item, Overall, Status};
 use crate::journal::Audit;
 use crate::model::Entry;
@@ -38,6 +39,9 @@ pub struct Args {
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let started = Instant::now();
+    if args.wait {
+        cloud_init::let_agent_go_first(paths);
+    }
     let status = loop {
         let deployments = match &args.id {
             Some(id) => vec![Entry::from(&find_deployment(paths, id)?)],

@@ -14,7 +14,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use crate::files;
 use crate::model::raw::Layout;
 use crate::model::{Digest, Raw, document, json};
-use crate::settings::Settings;
+use crate::settings::{COLLECTORS, Settings};
 
 const LIST: &str = "os_config_files.json";
 /// A colon separates the paths in `OS_CONFIG_FILES`.
@@ -73,6 +73,29 @@ impl Cache {
 
     pub fn read(&self, key: &str) -> Option<Raw> {
         document::read_raw(&self.path(key)).ok()
+    }
+
+    /// The file with the earliest data that a key is known to have had.
+    pub fn first(&self, key: &str) -> Option<PathBuf> {
+        let files = ["json.orig", "json"].map(|extension| self.on_disk(key, extension));
+        files.into_iter().find(|file| document::read_raw(file).is_ok())
+    }
+
+    /// A cache's own files, since the directory may hold others.
+    pub fn files_in(dir: &Path) -> Vec<PathBuf> {
+        let is_own = |file: &PathBuf| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            let has_copy = |end: &&str| file.with_added_extension(end).exists();
+            name == LIST
+                || name.starts_with(".draft")
+                || name.ends_with(".json.orig")
+                || name.ends_with(".json.last")
+                || name.strip_suffix(".json").is_some_and(|key| {
+                    COLLECTORS.contains(&key) || ["orig", "last"].iter().any(has_copy)
+                })
+        };
+        let all = files::list(dir).unwrap_or_default();
+        all.into_iter().filter(|file| file.is_file() && is_own(file)).collect()
     }
 
     pub fn lock(&self) -> Option<File> {

@@ -24,7 +24,7 @@ impl Source {
         Self::of_key(name.strip_suffix(".json").unwrap_or(&name))
     }
 
-    pub(super) fn of_key(key: &str) -> Option<Self> {
+    pub fn of_key(key: &str) -> Option<Self> {
         match key {
             "ec2" => None,
             "heat_local" | "cfn-init-data" | "last_metadata" => Some(Self::Boot),

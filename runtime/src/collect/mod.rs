@@ -28,7 +28,7 @@ use crate::paths::Paths;
 use crate::settings::Settings;
 
 /// The sources through which Heat speaks.
-const TRANSPORTS: [&str; 4] = ["cfn", "heat", "request", "zaqar"];
+pub const TRANSPORTS: [&str; 4] = ["cfn", "heat", "request", "zaqar"];
 
 /// How many snapshots one round passes on its way to the newest.
 const BACKLOG_LIMIT: usize = 1000;
@@ -265,7 +265,8 @@ pub fn lacks_last_transport(settings: &Settings, files: &[PathBuf]) -> bool {
     transports.next_back().is_some_and(|last| !has_data(last)) && transports.any(has_data)
 }
 
-fn transports(settings: &Settings) -> impl DoubleEndedIterator<Item = &String> {
+/// The transports that are named and have all that they need, in the order of `collectors`.
+pub fn transports(settings: &Settings) -> impl DoubleEndedIterator<Item = &String> {
     settings.collectors.iter().filter(|name| match name.as_str() {
         "cfn" => settings.cfn.is_some(),
         "heat" => settings.heat.is_some(),

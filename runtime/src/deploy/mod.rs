@@ -24,7 +24,7 @@ pub use cancel::{Cancelled, Cancelling};
 pub use changes::recover;
 pub use handover::{Attachment, Handover};
 pub use observer::{Logged, Observer, Report, Status};
-pub use pass::{Again, Pass};
+pub use pass::{Again, PYTHON_MARKERS, Pass};
 pub use planned::PlannedRun;
 pub use runner::{Execution, Runner, Supervisor};
 pub use server::Server;

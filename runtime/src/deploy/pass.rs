@@ -20,7 +20,7 @@ use crate::run::stop;
 use crate::sandbox::Scope;
 
 /// Where the Python agent's `99-refresh-completed` notes the merged configs that it has answered.
-const PYTHON_MARKERS: &str = "/var/lib/os-apply-config-deployments/deployed";
+pub const PYTHON_MARKERS: &str = "/var/lib/os-apply-config-deployments/deployed";
 
 /// Whether deployments that have run before run again.
 #[derive(Clone, Copy, PartialEq)]

@@ -50,6 +50,12 @@ impl Journal {
         Ok(Lock(Some(dir)))
     }
 
+    /// The same lock on a journal that exists, with nothing made or moved for a pass.
+    pub fn lock_as_it_is(&self) -> Result<Lock> {
+        let dir = File::open(&self.deployed).and_then(|dir| dir.lock().map(|()| Lock(Some(dir))));
+        dir.with_context(|| format!("failed to lock {}", self.deployed.display()))
+    }
+
     pub fn pass_is_running(&self) -> bool {
         files::is_locked(&self.deployed)
     }

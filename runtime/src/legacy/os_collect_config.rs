@@ -8,7 +8,7 @@ use crate::collect::Collector;
 use crate::model::raw::Layout;
 use crate::paths::Paths;
 use crate::settings::{Arguments, Settings};
-use crate::{log, say};
+use crate::{instance, log, say};
 
 pub fn main(paths: &Paths) -> Result<ExitCode> {
     let arguments = Arguments::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
@@ -17,6 +17,7 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
     if settings.print_cachedir {
         say!("{}", settings.cachedir.display());
     } else if settings.print || settings.command.is_none() {
+        instance::check(paths, &settings)?;
         say!("{}", Collector::new(paths, &settings, true).peek().to_text(Layout::Indented));
     } else if settings.one_time || settings.force {
         let force = settings.force;

@@ -8,7 +8,7 @@ use tracing::Level;
 
 use crate::deploy::Setup;
 use crate::paths::Paths;
-use crate::{log, refresh, say};
+use crate::{instance, log, refresh, say};
 
 /// Run the phases that apply the server's metadata, and its deployments with them
 #[derive(Parser)]
@@ -63,6 +63,10 @@ pub fn main(paths: &Paths) -> Result<ExitCode> {
 
     let (setup, lock_file) =
         (Setup::unattended(paths), args.lockfile.unwrap_or(paths.refresh_lock()));
+    // An agent has made sure of this before it starts a refresh.
+    if let Some(settings) = setup.settings().filter(|_| setup.handover.is_none()) {
+        instance::check(paths, settings)?;
+    }
     let timeout = args.timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs);
     let status = refresh::run_locked(&setup, &lock_file, timeout);
     setup.finish_unattended();

@@ -38,6 +38,12 @@ impl Children {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
+    /// The new timeout counts from now.
+    pub fn change_timeout(&mut self, timeout: Option<Duration>) {
+        self.timeout = timeout;
+        self.resume_deadline();
+    }
+
     pub fn suspend_deadline(&mut self) {
         self.deadline = None;
     }

@@ -42,7 +42,8 @@ pub fn run_for_agent() -> Result<u8> {
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     log::start(Level::INFO);
     let setup = Setup::unattended(&Paths::new(None, None)?);
-    let status = run_locked(&setup, &setup.paths.refresh_lock(), None).unwrap_or_else(|error| {
+    let timeout = setup.settings().and_then(|settings| settings.refresh_command()?.timeout);
+    let status = run_locked(&setup, &setup.paths.refresh_lock(), timeout).unwrap_or_else(|error| {
         log::report(REFRESH, &error);
         1
     });

@@ -28,6 +28,7 @@ pub use templates::{
 use crate::deploy::{Flow, Setup};
 use crate::paths::{self, Paths};
 use crate::run::stop;
+use crate::settings::Settings;
 use crate::text::clipped;
 use children::Children;
 use parts::Part;
@@ -153,10 +154,24 @@ impl Refresh<'_> {
         match reply? {
             Reply::Suspended => return Ok(Flow::Suspended),
             Reply::Held => return Ok(Flow::Held),
-            Reply::Rendered(rendered) => self.rendered = Some(rendered),
+            Reply::Rendered(rendered) => {
+                self.rendered = Some(rendered);
+                self.follow_new_timeout();
+            }
             Reply::Done => {}
         }
         Ok(Flow::Finished)
+    }
+
+    /// A timeout that Heat's metadata has just set holds for the deployments that came with it.
+    fn follow_new_timeout(&mut self) {
+        let Some(agent) = &self.setup.handover else { return };
+        let old = self.setup.settings().and_then(Settings::refresh_command);
+        let new = Settings::load(&self.setup.paths, &agent.arguments);
+        let new = new.ok().and_then(|settings| settings.refresh_command());
+        if let Some((_, new)) = old.zip(new).filter(|(old, new)| old != new) {
+            self.children.change_timeout(new.timeout);
+        }
     }
 
     /// Heat hears first, since an error handler may hang or reboot.

@@ -34,6 +34,11 @@ impl Arguments {
         Self { steps, ..Self::default() }
     }
 
+    /// The same, going by the settings file as it is on disk.
+    pub fn as_stored(&self) -> Self {
+        Self { unwritten: None, ..self.clone() }
+    }
+
     pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
         let matches = command().try_get_matches_from(args)?;
         let mut steps = given(&matches, "config-file", |file| Step::File(absolute(file.into())));

@@ -4,6 +4,7 @@ mod adopt;
 mod arguments;
 pub mod ini;
 mod options;
+mod refresh_command;
 mod values;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use url::Url;
 
 pub use adopt::{Adoption, adopt};
 pub use arguments::Arguments;
+pub use refresh_command::RefreshCommand;
 pub use values::FILE;
 use values::Values;
 
@@ -25,6 +27,15 @@ pub const COLLECTORS: [&str; 7] = ["heat_local", "ec2", "cfn", "heat", "request"
 /// The command that images give the Python agent.
 pub const REFRESH: &str = "os-refresh-config";
 
+/// What each transport needs. These say which server the agent polls as.
+const CONNECTION_KEYS: [(&str, &[&str]); 4] = [
+    ("cfn", &["metadata_url", "stack_name", "path", "access_key_id", "secret_access_key"]),
+    ("heat", &["auth_url", "user_id", "password", "project_id", "stack_id", "resource_name"]),
+    ("request", &["metadata_url"]),
+    ("zaqar", &["auth_url", "user_id", "password", "project_id", "queue_id"]),
+];
+
+const CLOUD_INIT_TIMEOUT: Duration = Duration::from_secs(600);
 const EC2_URL: &str = "http://169.254.169.254/latest/meta-data";
 /// Whatever the settings say, since metadata can set them.
 const SHORTEST_POLL: Duration = Duration::from_millis(50);
@@ -39,6 +50,8 @@ pub struct Settings {
     /// `None` unless set, since only then does it slow the polls that follow a signal.
     pub min_polling_interval: Option<Duration>,
     pub splay: Duration,
+    pub cloud_init_timeout: Duration,
+    pub metrics_file: Option<PathBuf>,
     pub deployment_keys: Vec<String>,
     pub one_time: bool,
     pub force: bool,
@@ -57,6 +70,8 @@ pub struct Settings {
     pub cfn: Option<Cfn>,
     pub heat: Option<Heat>,
     pub zaqar: Option<Zaqar>,
+    /// The transports that have only some of what they need, each with the keys that it lacks.
+    pub incomplete: Vec<(&'static str, Vec<&'static str>)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -137,6 +152,8 @@ impl Settings {
                 .seconds("min_polling_interval")
                 .map(|set| set.max(SHORTEST_POLL)),
             splay: values.seconds("splay").unwrap_or_default(),
+            cloud_init_timeout: values.seconds("cloud_init_timeout").unwrap_or(CLOUD_INIT_TIMEOUT),
+            metrics_file: values.path("metrics_file"),
             deployment_keys: list("deployment_key", &["deployments"]),
             one_time: values.switch("one_time"),
             force: values.switch("force"),
@@ -155,9 +172,24 @@ impl Settings {
             cfn: cfn(&values, hinted_url(&values, paths)?),
             heat: heat(&values, &interface),
             zaqar: zaqar(&values, &interface),
+            incomplete: incomplete(&values),
             interface,
         })
     }
+
+    /// `None` if `command` is another program.
+    pub fn refresh_command(&self) -> Option<RefreshCommand> {
+        RefreshCommand::parse(self.command.as_deref().unwrap_or(REFRESH))
+    }
+}
+
+fn incomplete(values: &Values) -> Vec<(&'static str, Vec<&'static str>)> {
+    let lacking = |(section, keys): (&'static str, &[&'static str])| {
+        let is_unset = |key: &&str| values.text(&format!("{section}.{key}")).is_none();
+        let unset = Vec::from_iter(keys.iter().copied().filter(is_unset));
+        (!unset.is_empty() && unset.len() < keys.len()).then_some((section, unset))
+    };
+    CONNECTION_KEYS.into_iter().filter_map(lacking).collect()
 }
 
 /// cloud-init writes Heat's data to both places; some images have only the second.

@@ -53,6 +53,8 @@ pub const ALL: &[Setting] = {
         setting("polling_interval", Seconds, Metadata, "Seconds between polls when idle"),
         setting("min_polling_interval", Seconds, Image, "The fewest seconds between polls"),
         setting("splay", Seconds, Metadata, "Wait up to this many seconds at start"),
+        setting("cloud_init_timeout", Seconds, Image, "Wait up to this many seconds for cloud-init to finish"),
+        setting("metrics_file", Text, Image, "Keep Prometheus metrics in this file"),
         setting("deployment_key", List, Image, "Keys of the metadata that list deployments"),
         setting("one_time", Switch, Image, "Do one round and exit"),
         setting("force", Switch, Image, "Do one round, and run the command even without a change"),
@@ -128,8 +130,18 @@ impl Kind {
     }
 
     /// A value may start on the line below its key. Only free text keeps that line break.
-    pub fn trimmed(self, text: &str) -> &str {
+    fn trimmed(self, text: &str) -> &str {
         if self == Self::Text { text } else { text.trim_start_matches('\n') }
+    }
+
+    /// The values in one text. Collectors may be listed in it, with or without brackets and quotes.
+    pub fn items(self, text: &str) -> Vec<&str> {
+        // With a `=` it has swallowed an indented setting, which `check` explains.
+        if self != Self::Collectors || text.is_empty() || text.contains('=') {
+            return vec![self.trimmed(text)];
+        }
+        let is_separator = |c: char| c.is_whitespace() || "[],\"'".contains(c);
+        text.split(is_separator).filter(|name| !name.is_empty()).collect()
     }
 
     /// Errors quote nothing that may be a secret.
@@ -143,7 +155,8 @@ impl Kind {
             ),
             Self::Collectors => ensure!(
                 COLLECTORS.contains(&text),
-                "there is no collector {text:?}; there are {}",
+                "there is no collector {text:?}; there are {}. Name each on a line of its own, \
+                 such as `collectors = request`",
                 COLLECTORS.join(", ")
             ),
             Self::Switch => _ = switch(text).context("it must be true or false")?,

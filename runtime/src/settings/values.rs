@@ -94,7 +94,8 @@ impl Values {
             if !setting.kind.repeats() {
                 all.clear();
             }
-            all.push(Given { text: setting.kind.trimmed(&text).into(), place, is_flag });
+            let given = |text: &str| Given { text: text.into(), place: place.clone(), is_flag };
+            all.extend(setting.kind.items(&text).into_iter().map(given));
         }
     }
 

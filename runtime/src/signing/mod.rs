@@ -28,9 +28,6 @@ use crate::model::Deployment;
 use crate::paths::Paths;
 use crate::policy::Policy;
 
-/// Where cloud-init notes this server's id, which on OpenStack is Nova's.
-const INSTANCE_ID: &str = "/var/lib/cloud/data/instance-id";
-
 /// The key that signed a deployment.
 pub struct Signer {
     id: String,
@@ -110,7 +107,7 @@ fn message(line: &str) -> String {
 /// A sender can forge `deploy_server_id`, so the machine's own word comes first. Other data sources
 /// note ids such as `i-0000002a`, which Heat never uses.
 fn own_id(paths: &Paths) -> Option<String> {
-    let id = files::read_text(&paths.at(INSTANCE_ID)).ok()?.trim().to_owned();
+    let id = files::read_text(&paths.instance_id()).ok()?.trim().to_owned();
     uuid::Uuid::try_parse(&id).is_ok().then_some(id)
 }
 

@@ -9,6 +9,9 @@ use crate::paths::Paths;
 use crate::settings::{Settings, Zaqar};
 
 pub fn check(paths: &Paths, settings: &Settings) -> Vec<Finding> {
+    if let Err(error) = crate::instance::check(paths, settings) {
+        return vec![Finding::problem(error.to_string(), "see snapshots.md in the manual")];
+    }
     let ask = |name: &str| {
         let error = match &settings.zaqar {
             Some(zaqar) if name == "zaqar" => look_at_queue(settings, zaqar).err(),

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::paths::Paths;
 use crate::policy::{Policy, SandboxSpec};
-use crate::settings::{Arguments, REFRESH, Settings};
+use crate::settings::{Arguments, Settings};
 use crate::{say, text};
 use hooks::Reach;
 
@@ -109,10 +109,8 @@ fn check_settings(settings: &Result<Settings>) -> Finding {
             );
         }
     };
-    match settings.command.as_deref() {
-        None | Some(REFRESH) => {
-            Finding::ok(format!("collectors: {}", settings.collectors.join(" ")))
-        }
+    match settings.command.as_deref().filter(|_| settings.refresh_command().is_none()) {
+        None => Finding::ok(format!("collectors: {}", settings.collectors.join(" "))),
         Some(command) => Finding::warning(
             format!("on a change the agent runs {command:?}, which need not obey policy"),
             "remove `command` from os-collect-config.conf",

@@ -1,0 +1,54 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::instance::Cleaning;
+use crate::paths::Paths;
+use crate::say;
+use crate::text::inert;
+
+/// Remove this server's credentials and history, so that its disk can become an image
+///
+/// Policy, installed and compiled hooks, workspaces and the image's own settings stay. It refuses
+/// while the agent or a deployment runs.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  heatshield clean")]
+pub struct Args {
+    /// Say what would be removed, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
+    let _lock = (!args.dry_run).then(|| Cleaning::lock(paths)).transpose()?;
+    let cleaning = Cleaning::plan(paths)?;
+    let tell = |place: &Path| {
+        let what = match place {
+            _ if cleaning.settings_file.as_deref() == Some(place) => "Heat's settings from ",
+            _ if place.is_dir() => "all in ",
+            _ => "",
+        };
+        let verb = if args.dry_run { "would remove" } else { "removed" };
+        say!("{verb} {what}{}", inert(&place.to_string_lossy()));
+    };
+    if cleaning.settings_file.is_none() && cleaning.places.is_empty() {
+        say!("nothing to remove");
+    } else if args.dry_run {
+        cleaning.settings_file.iter().chain(&cleaning.places).for_each(|place| tell(place));
+    } else {
+        cleaning.carry_out(tell)?;
+    }
+
+    if cleaning.has_workspaces {
+        say!("kept the tenants' workspaces; `heatshield workspace reset GROUP` removes one");
+    }
+    if paths.instance_id().exists() {
+        say!("cloud-init keeps a copy of Heat's boot data; remove it with `cloud-init clean`");
+    }
+    let Some(error) = cleaning.check_result().err().filter(|_| !args.dry_run) else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    say!("the disk is not fit to be an image yet: {}", inert(&format!("{error:#}")));
+    Ok(ExitCode::FAILURE)
+}

@@ -1,0 +1,79 @@
+//! Whose state it is if no record says so, as when the Python agent or an early release left it.
+//!
+//! The cache has the boot data that the state began with, and Heat tells each deployment the id of
+//! its server. State that neither of them shows to be another server's is this one's.
+
+use std::path::PathBuf;
+
+use super::identity::{Identity, read_id};
+use crate::collect::Cache;
+use crate::files;
+use crate::journal::Journal;
+use crate::model::document;
+use crate::paths::Paths;
+use crate::settings::Settings;
+
+/// cloud-init has a directory here for each instance that this disk has been.
+const INSTANCES: &str = "/var/lib/cloud/instances";
+
+/// The server that the state was made on.
+pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
+    if !now.is_known() {
+        return now.clone();
+    }
+    let (journal, mut others) = (Journal::new(paths), Vec::new());
+    for id in journal.recorded().iter().filter(|_| now.instance_id.is_some()) {
+        match journal.record(id).input("deploy_server_id").map(str::to_lowercase) {
+            named if named == now.instance_id => return now.clone(),
+            named => others.extend(named.filter(|id| uuid::Uuid::try_parse(id).is_ok())),
+        }
+    }
+    // Heat makes up the id of a server that Nova did not create, so another id alone proves nothing.
+    let previous = read_id(&paths.at("/var/lib/cloud/data/previous-instance-id"));
+    let was_this_disk =
+        |id: &String| previous.as_ref() == Some(id) || paths.at(INSTANCES).join(id).is_dir();
+    let earlier_id = others.first().filter(|_| others.iter().all(was_this_disk)).cloned();
+    let earlier_id = earlier_id.or_else(|| {
+        now.follows_boot_data().then(|| owner_of_boot_data(paths, now.instance_id.as_ref()?))?
+    });
+
+    let cached = Cache::new(settings).first("heat_local");
+    let first = cached.and_then(|file| document::read_settings(&file).ok());
+    let first = first.map(Identity::of_boot_data).filter(|first| !first.servers.is_empty());
+    let has_new_boot_data = !now.servers.is_empty()
+        && match &first {
+            Some(first) => first.servers != now.servers,
+            None => {
+                let is_novas = |id: &String| uuid::Uuid::try_parse(id).is_ok();
+                !others.is_empty()
+                    && now.instance_id.as_ref().is_some_and(is_novas)
+                    && !now.polled.is_empty()
+                    && !now.follows_boot_data()
+            }
+        };
+    match has_new_boot_data {
+        // Someone has put the settings of this copy right by hand.
+        true if now.follows_boot_data() => now.clone(),
+        true => Identity {
+            instance_id: now.instance_id.as_ref().map(|_| earlier_id.unwrap_or("unknown".into())),
+            ..first.unwrap_or_default()
+        },
+        false => Identity {
+            instance_id: earlier_id.or(now.instance_id.clone()),
+            firmware_uuid: None,
+            ..now.clone()
+        },
+    }
+}
+
+/// An earlier instance whose user data had boot data from Heat, if the present one's had none.
+fn owner_of_boot_data(paths: &Paths, present: &str) -> Option<String> {
+    let had_boot_data = |dir: PathBuf| {
+        let user_data = files::read_text(&dir.join("user-data.txt.i")).ok()?;
+        Some((dir.file_name()?.to_str()?.to_lowercase(), user_data.contains("cfn-init-data")))
+    };
+    let all = files::list(&paths.at(INSTANCES)).ok()?;
+    let all = Vec::from_iter(all.into_iter().filter_map(had_boot_data));
+    all.iter().find(|(id, had)| id == present && !had)?;
+    all.into_iter().find_map(|(id, had)| had.then_some(id))
+}

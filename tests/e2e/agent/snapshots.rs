@@ -1,0 +1,318 @@
+//! A server that boots from a copy of another's disk.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+
+use crate::support::*;
+
+pub const SETTINGS: &str = "etc/os-collect-config.conf";
+pub const RECORD: &str = "var/lib/heatshield/instance.json";
+const BOOT_DATA: &str = "var/lib/heat-cfntools/cfn-init-data";
+const INSTANCE_ID: &str = "var/lib/cloud/data/instance-id";
+const FIRMWARE: &str = "sys/class/dmi/id/product_uuid";
+
+/// One server as Nova and Heat know it.
+pub struct Server {
+    pub id: String,
+    pub heat: MockHeat,
+}
+
+impl Server {
+    pub fn new() -> Self {
+        Self { id: uuid::Uuid::new_v4().to_string(), heat: MockHeat::serving(&Node::new()) }
+    }
+
+    fn url(&self) -> String {
+        format!("{}/metadata?temp_url_sig=sesame", self.heat.listener.url)
+    }
+
+    fn settings(&self) -> Value {
+        let request = json!({"metadata_url": self.url()});
+        json!({"collectors": ["request"], "polling_interval": 0.1, "request": request})
+    }
+
+    fn write_id(&self, node: &Node) {
+        node.write(INSTANCE_ID, format!("{}\n", self.id));
+    }
+
+    fn write_boot_data(&self, node: &Node) {
+        let data = json!({"deployments": [], "os-collect-config": self.settings()}).to_string();
+        node.write(BOOT_DATA, &data);
+        node.write("var/lib/cloud/data/cfn-init-data", &data);
+    }
+
+    /// Writes what cloud-init would.
+    pub fn boot(&self, node: &Node) {
+        self.write_id(node);
+        self.write_boot_data(node);
+    }
+
+    /// A script that adds `name` to the file `runs`.
+    pub fn noting(&self, node: &Node, name: &str) -> Value {
+        script(&format!("echo {name} >> {}", node.at("runs")))
+            .with_input("deploy_server_id", &*self.id)
+    }
+
+    pub fn requests(&self) -> usize {
+        self.heat.listener.received().len()
+    }
+}
+
+/// A disk with a result that Heat has not taken, while Heat lists a deployment that has not run.
+pub fn used_disk() -> (Node, Server, Value) {
+    let (node, original) = (Node::with_policy(HOST_SCRIPTS), Server::new());
+    node.write(SETTINGS, "[DEFAULT]\ncommand = os-refresh-config\nmin_polling_interval = 0.1\n");
+    original.boot(&node);
+    let unsent = original.noting(&node, "original");
+    original.heat.list(&[&unsent]);
+    original.heat.answer_signals_with(503);
+    node.agent_once();
+    assert_eq!(node.status()["deployments"][0]["status"], "undelivered");
+    original.heat.answer_signals_with(200);
+    original.heat.list(&[&unsent, &original.noting(&node, "later")]);
+    (node, original, unsent)
+}
+
+/// Has the agent run one deployment of `copy`, and checks that the original's Heat hears nothing.
+#[track_caller]
+pub fn acts_only_as(copy: &Server, node: &Node, original: &Server) -> String {
+    let (before, own) = (original.requests(), copy.noting(node, "copy"));
+    copy.heat.list(&[&own]);
+    let log = node.agent_once();
+    assert_eq!(copy.heat.signals_for(&own).len(), 1, "{log}");
+    assert_eq!((original.requests(), node.read("runs")), (before, "original\ncopy\n".into()));
+    assert!(!node.read(SETTINGS).contains(&original.url()));
+    log
+}
+
+#[track_caller]
+fn goes_on_as(original: &Server, node: &Node, unsent: &Value) {
+    let sent = original.heat.signals_for(unsent).len();
+    node.agent_once();
+    assert_eq!(original.heat.signals_for(unsent).len(), sent + 1);
+    assert_eq!(node.read("runs"), "original\nlater\n");
+}
+
+#[track_caller]
+fn does_nothing(node: &Node, original: &Server, cause: &str) {
+    let (before, settings) = (original.requests(), node.read(SETTINGS));
+    let refused = node.run(&["agent", "--once"]);
+    assert_eq!(refused.code, 2, "{refused:?}");
+    assert_contains(refused.stderr, cause);
+    assert_contains(node.status()["problems"].to_string(), cause);
+    assert_eq!((original.requests(), node.read(SETTINGS)), (before, settings));
+}
+
+fn recorded(node: &Node) -> usize {
+    node.run(&["status", "--all", "--json"]).json()["deployments"].as_array().unwrap().len()
+}
+
+#[test]
+fn a_copy_is_a_new_server_and_what_was_the_originals_is_set_aside() {
+    let ((node, original, unsent), copy) = (used_disk(), Server::new());
+    // This would run though no Heat lists it, as nobody waits for its signal.
+    let queued = copy.noting(&node, "queued");
+    let queue = format!("var/lib/heatshield/queue/1-0-{}", queued.id());
+    node.write(&queue, queued.to_string());
+    node.write("var/lib/os-collect-config/local-data/image", "{}");
+    copy.boot(&node);
+    assert_contains(acts_only_as(&copy, &node, &original), "this is a new server");
+
+    assert_eq!(recorded(&node), 1);
+    assert!(!node.path(&queue).exists());
+    assert_contains(node.read(SETTINGS), "min_polling_interval");
+    assert_eq!(node.read("var/lib/os-collect-config/local-data/image"), "{}");
+    assert_eq!(node.mode("var/lib/heatshield/earlier-servers"), 0o700);
+    let aside = heatshield::files::list(&node.path("var/lib/heatshield/earlier-servers")).unwrap();
+    assert!(aside[0].join(format!("var/lib/heat-config/deployed/{}.json", unsent.id())).exists());
+    assert_contains(fs::read_to_string(aside[0].join(SETTINGS)).unwrap(), &original.url());
+    assert!(!node.read(RECORD).contains("sesame"));
+    assert!(!node.agent_once().contains("new server"));
+}
+
+#[test]
+fn a_copy_without_new_boot_data_waits_for_it_and_no_command_speaks_for_the_original() {
+    let ((node, original, unsent), copy) = (used_disk(), Server::new());
+    copy.write_id(&node);
+    does_nothing(&node, &original, "may be a copy");
+    let before = original.requests();
+    assert_contains(node.run(&["retry", &unsent.id()]).stderr, "may be a copy");
+    assert_contains(node.run(&["doctor"]).stdout, "may be a copy");
+    for (name, flags) in [("os-refresh-config", &[][..]), ("os-collect-config", &["--print"])] {
+        assert_contains(Ran::of(node.command(flags).arg0(name)).stderr, "may be a copy");
+    }
+
+    let _agent = node.agent();
+    assert_contains(node.wait_for_file("agent.log"), "may be a copy");
+    assert_eq!(node.run(&["status", "--wait"]).code, 2);
+    let own = copy.noting(&node, "copy");
+    copy.heat.list(&[&own]);
+    copy.write_boot_data(&node);
+    copy.heat.result_of(&own);
+    assert_eq!((original.requests(), node.read("runs")), (before, "original\ncopy\n".into()));
+}
+
+#[test]
+fn the_operator_may_say_that_it_is_the_same_server() {
+    let (node, original, unsent) = used_disk();
+    Server::new().write_id(&node);
+    does_nothing(&node, &original, "heatshield same-server");
+    node.run(&["same-server"]).ok();
+    goes_on_as(&original, &node, &unsent);
+
+    Server::new().boot(&node);
+    assert_contains(node.run(&["same-server"]).stderr, "this is a new one");
+}
+
+#[test]
+fn the_same_server_keeps_its_state_through_what_only_looks_like_a_copy() {
+    let changes: [fn(&Node, &Server); 7] = [
+        // A rebuild from its own snapshot, or `cloud-init clean` and a reboot.
+        |node, server| server.boot(node),
+        |node, _| _ = node.write(INSTANCE_ID, "iid-datasource-none\n"),
+        |node, _| fs::remove_dir_all(node.path("var/lib/cloud")).unwrap(),
+        |node, _| _ = node.write(BOOT_DATA, "{\"os-coll"),
+        |node, _| _ = node.write(BOOT_DATA, node.read(BOOT_DATA).replace("sesame", "renewed")),
+        |node, _| _ = node.write(RECORD, "\0\0"),
+        |node, _| fs::remove_file(node.path(RECORD)).unwrap(),
+    ];
+    let (node, original, _) = used_disk();
+    for change in changes {
+        change(&node, &original);
+        node.agent_once();
+        assert_eq!((node.read("runs"), recorded(&node)), ("original\nlater\n".into(), 2));
+    }
+    assert!(!node.path("var/lib/heatshield/earlier-servers").exists());
+}
+
+#[test]
+fn other_boot_data_under_the_same_id_moves_the_connection_and_keeps_the_journal() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    copy.write_boot_data(&node);
+    acts_only_as(&copy, &node, &original);
+    assert_eq!(recorded(&node), 2);
+}
+
+#[test]
+fn a_copy_that_is_given_settings_of_its_own_needs_no_boot_data() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    copy.write_id(&node);
+    node.poll(&copy.url());
+    acts_only_as(&copy, &node, &original);
+}
+
+#[test]
+fn an_image_whose_builder_had_no_way_to_heat_is_in_no_doubt() {
+    let (node, server) = (Node::new(), Server::new());
+    Server::new().write_id(&node);
+    node.agent_once();
+    server.write_id(&node);
+    node.poll(&server.url());
+    node.agent_once();
+    assert_eq!(server.requests(), 1);
+}
+
+#[test]
+fn settings_that_heat_gave_the_original_last_are_not_taken_for_a_copys_own() {
+    let ((node, original, _), moved) = (used_disk(), Server::new());
+    let record = node.read(RECORD);
+    original
+        .heat
+        .serve(json!({"deployments": [], "os-collect-config": moved.settings()}).to_string());
+    moved.heat.answer_polls_with(503);
+    node.agent_once();
+    // The snapshot was taken before the agent had noted them.
+    node.write(RECORD, record);
+    Server::new().write_id(&node);
+    does_nothing(&node, &moved, "may be a copy");
+}
+
+#[test]
+fn the_firmware_tells_what_cloud_init_cannot() {
+    let (node, original, unsent) = used_disk();
+    node.write(FIRMWARE, original.id.to_uppercase());
+    goes_on_as(&original, &node, &unsent);
+    // A copy on which cloud-init is disabled.
+    node.write(FIRMWARE, Server::new().id);
+    does_nothing(&node, &original, "the machine's UUID has changed");
+    // The original again, on a day when only EC2's form of the metadata answers.
+    node.write(FIRMWARE, &original.id);
+    node.write(INSTANCE_ID, "i-0000002a");
+    node.agent_once();
+    assert_eq!(recorded(&node), 2);
+}
+
+#[test]
+fn state_without_a_record_is_known_by_its_cache_or_its_journal() {
+    for lost in
+        [&[RECORD][..], &[RECORD, "var/lib/os-collect-config"], &[RECORD, "var/lib/heat-config"]]
+    {
+        let ((node, original, _), copy) = (used_disk(), Server::new());
+        lost.iter().for_each(|path| heatshield::files::remove_tree(&node.path(path)).unwrap());
+        copy.boot(&node);
+        acts_only_as(&copy, &node, &original);
+        assert_eq!(recorded(&node), 1, "{lost:?}");
+    }
+}
+
+#[test]
+fn state_without_a_record_and_with_stale_boot_data_is_known_by_cloud_inits_files() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    fs::remove_file(node.path(RECORD)).unwrap();
+    copy.write_id(&node);
+    let user_data = |server: &Server, text: &str| {
+        node.write(&format!("var/lib/cloud/instances/{}/user-data.txt.i", server.id), text);
+    };
+    user_data(&original, "filename=\"cfn-init-data\"");
+    does_nothing(&node, &original, &original.id);
+
+    fs::remove_dir_all(node.path("var/lib/heat-config")).unwrap();
+    user_data(&copy, "#cloud-config");
+    does_nothing(&node, &original, &original.id);
+}
+
+#[test]
+fn state_without_a_record_stays_when_heat_has_changed_the_transport() {
+    let ((node, original, unsent), moved) = (used_disk(), Server::new());
+    original
+        .heat
+        .serve(json!({"deployments": [], "os-collect-config": moved.settings()}).to_string());
+    moved
+        .heat
+        .serve(json!({"deployments": [unsent], "os-collect-config": moved.settings()}).to_string());
+    node.agent_once();
+    // The id of a server that Nova did not create is not the one that Heat names.
+    Server::new().write_id(&node);
+    fs::remove_file(node.path(RECORD)).unwrap();
+    node.agent_once();
+    assert_contains(node.read(SETTINGS), &moved.url());
+    assert_eq!(node.read("runs"), "original\n");
+}
+
+#[test]
+fn a_copy_waits_while_settings_that_are_not_ours_to_change_name_the_original() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    let own = format!("[request]\nmetadata_url = {}", original.url());
+    let file = node.write("etc/os-collect-config.conf.d/site.conf", own);
+    let local = json!({"os-collect-config": original.settings()}).to_string();
+    let local = node.write("var/lib/os-collect-config/local-data/site", local);
+    copy.boot(&node);
+    let before = original.requests();
+    for (file, cause) in [(local, "local-data/site still says"), (file, "still sets [request]")] {
+        assert_contains(node.run(&["agent", "--once"]).stderr, cause);
+        fs::remove_file(file).unwrap();
+    }
+    assert_eq!(original.requests(), before);
+    acts_only_as(&copy, &node, &original);
+}
+
+#[test]
+fn a_copy_that_cannot_set_the_state_aside_waits_and_goes_on_later() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    fs::remove_file(node.path(RECORD)).unwrap();
+    let obstacle = node.write("var/lib/heatshield/earlier-servers", "");
+    copy.boot(&node);
+    assert_contains(node.run(&["agent", "--once"]).stderr, "earlier-servers");
+    fs::remove_file(obstacle).unwrap();
+    acts_only_as(&copy, &node, &original);
+}
