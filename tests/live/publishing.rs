@@ -105,7 +105,9 @@ fn a_hook_is_pushed_to_a_private_registry_and_installed_from_it() {
         std::fs::rename(node.path(".docker"), node.path("away")).unwrap();
         from_policy(&digest.to_string()).failed_with("has no login for");
         std::fs::rename(node.path("away"), node.path(".docker")).unwrap();
-        node.policy(&format!("[hook.wasm]\naccept = 'any'\nsources = ['oci://{address}/']"));
+        let realms = service.iter().map(|(service, _)| service.url.clone());
+        let sources = Vec::from_iter(realms.chain([format!("oci://{address}/")]));
+        node.policy(&format!("[hook.wasm]\naccept = 'any'\nsources = {sources:?}"));
         let options = json!({"component": {"url": source, "sha256": digest}});
         let from_template = probe(&[]).with("group", "wasm").with("options", options);
         node.deploy(from_template).failed_with("a template fetches only what is public");
