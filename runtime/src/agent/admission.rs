@@ -32,6 +32,12 @@ impl Admission {
         }
     }
 
+    pub fn go_without_cloud_init(&mut self) {
+        if let Self::Pending = self {
+            *self = Self::Granted(Vec::new());
+        }
+    }
+
     pub fn refusal(&self) -> Option<&String> {
         if let Self::Refused(cause) = self { Some(cause) } else { None }
     }

@@ -49,9 +49,11 @@ impl Wait {
 }
 
 /// For a command that is about to wait for the agent. If cloud-init waits for that command, the
-/// agent must not wait for cloud-init.
+/// agent must not wait for cloud-init. It may well wait for a unit, since its last stage is ordered
+/// after all that `multi-user.target` wants.
 pub fn let_agent_go_first(paths: &Paths) {
-    if is_unfinished(paths) && started_this_process() {
+    let is_in_a_unit = std::env::var_os("INVOCATION_ID").is_some();
+    if is_unfinished(paths) && (is_in_a_unit || started_this_process()) {
         cut_short(paths);
     }
 }

@@ -107,11 +107,10 @@ impl Agent {
 
     /// One round, and the command if it is due. Returns the command's status.
     pub fn round(&mut self, force: bool) -> Result<Option<ExitStatus>> {
-        while !self.admit() {
-            if let Some(cause) = self.admission.refusal() {
-                bail!("{cause}");
-            }
-            std::thread::sleep(LOCK_POLL);
+        // Its caller waits for it, and cloud-init may be ordered after that caller.
+        self.admission.go_without_cloud_init();
+        if !self.admit() {
+            bail!("{}", self.admission.refusal().cloned().unwrap_or_default());
         }
         self.collect();
         if self.name == Name::Heatshield && refresh_is_running(&self.paths) {

@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::agent::status_socket;
 use crate::instance::Cleaning;
 use crate::paths::Paths;
 use crate::say;
@@ -22,7 +23,12 @@ pub struct Args {
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let _lock = (!args.dry_run).then(|| Cleaning::lock(paths)).transpose()?;
-    let cleaning = Cleaning::plan(paths)?;
+    let cleaning = Cleaning::plan(paths, &status_socket::ask(paths).arguments)?;
+    if let Some(error) = &cleaning.obstacle {
+        let cause = format!("{error:#}");
+        say!("the disk is not fit to be an image yet, so nothing was removed: {}", inert(&cause));
+        return Ok(ExitCode::FAILURE);
+    }
     let tell = |place: &Path| {
         let what = match place {
             _ if cleaning.settings_file.as_deref() == Some(place) => "Heat's settings from ",
@@ -46,9 +52,5 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     if paths.instance_id().exists() {
         say!("cloud-init keeps a copy of Heat's boot data; remove it with `cloud-init clean`");
     }
-    let Some(error) = cleaning.check_result().err().filter(|_| !args.dry_run) else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    say!("the disk is not fit to be an image yet: {}", inert(&format!("{error:#}")));
-    Ok(ExitCode::FAILURE)
+    Ok(ExitCode::SUCCESS)
 }

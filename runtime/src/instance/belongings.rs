@@ -38,6 +38,8 @@ fn places(paths: &Paths, caches: &[PathBuf], extent: Extent) -> Vec<PathBuf> {
     places.extend(["newest-reply.json", "rendered", "queue"].map(|name| paths.state(name)));
     places.extend([paths.deployment_list(), paths.at("/var/cache/heat-cfntools/last_metadata")]);
     if extent == Extent::Everything {
+        // These come before the journal, without which they could not be found again.
+        places.extend(left_by_hooks(paths));
         places.extend([paths.deployed(), paths.old_deployed(), paths.at(PYTHON_MARKERS)]);
         let state = ["unfinished", "held", "reserve", "logs", "changes/kept"];
         places.extend(state.map(|name| paths.state(name)));
@@ -77,7 +79,9 @@ pub fn set_aside(
         let within = file.strip_prefix(paths.root()).or(file.strip_prefix("/"));
         aside.join(within.unwrap_or(file))
     };
-    let offered = offers(Cache::files_in(&settings.cachedir));
+    // An attempt that was interrupted may have moved the cache already.
+    let cached = [target(&settings.cachedir), settings.cachedir.clone()];
+    let offered = offers(cached.iter().flat_map(|dir| Cache::files_in(dir)));
     let caches = [settings.cachedir.clone(), settings.backup_cachedir.clone()];
     // These lie beneath all metadata, so one that is stale would bring its settings back.
     let mut stale = [render::metadata::fallbacks(paths), settings.heat_local.clone()].concat();
@@ -154,12 +158,15 @@ pub struct Cleaning {
     reverted: Adoption,
     /// Whether tenants have workspaces, which stay.
     pub has_workspaces: bool,
+    /// Why servers from this disk would still poll as this one. Cleaning would then only remove
+    /// the record by which a copy knows itself.
+    pub obstacle: Option<anyhow::Error>,
 }
 
 impl Cleaning {
     /// Changes nothing.
-    pub fn plan(paths: &Paths) -> Result<Self> {
-        let settings = Settings::load(paths, &Arguments::default())?;
+    pub fn plan(paths: &Paths, arguments: &Arguments) -> Result<Self> {
+        let settings = Settings::load(paths, &arguments.as_stored())?;
         // An image's settings name places as the image itself sees them.
         let both = |place: &PathBuf| [place.clone(), paths.at(place)];
         let caches = [&settings.cachedir, &settings.backup_cachedir].map(both).concat();
@@ -168,11 +175,15 @@ impl Cleaning {
         let named = boot_data.chain(settings.metrics_file.iter().flat_map(both));
         // A setting that names a directory by mistake must not have it emptied.
         all.extend(named.chain(render::metadata::fallbacks(paths)).filter(|file| !file.is_dir()));
-        all.extend(left_by_hooks(paths));
         all.extend([ASIDE, "agent.json", "work", "changes/trash"].map(|name| paths.state(name)));
         // Last, so that a disk that is only half clean still says whose it is.
         all.push(paths.state(super::RECORD));
 
+        // What is in `var/run` does not outlast a boot.
+        let mut lasting = all.iter().filter(|place| !place.starts_with(paths.at("/var/run")));
+        if let Some(link) = lasting.find_map(|place| link_out(paths, place)) {
+            bail!(leads_out(paths, link));
+        }
         let mut places = Vec::new();
         for place in all.into_iter().filter(|place| is_inside(paths, place)) {
             if !places.contains(&place) && !contents(&place)?.is_empty() {
@@ -181,17 +192,16 @@ impl Cleaning {
         }
         let reverted = Adoption::revert(paths, &offers(places.clone()))?;
         let file = paths.at(settings::FILE);
-        ensure!(
-            reverted.text.is_none() || is_inside(paths, &file),
-            "{} leads out of {}; run `heatshield clean` in a chroot",
-            file.display(),
-            paths.root().display()
-        );
+        ensure!(reverted.text.is_none() || is_inside(paths, &file), leads_out(paths, &file));
+        let mut left = arguments.clone();
+        left.unwritten = reverted.text.clone();
+        let obstacle = check_operators_files(&Settings::load(paths, &left)?, &[]).err();
         Ok(Self {
             paths: paths.clone(),
             places,
             settings_file: reverted.text.is_some().then_some(file),
             reverted,
+            obstacle,
             has_workspaces: !Tenant::groups(paths).unwrap_or_default().is_empty(),
         })
     }
@@ -217,11 +227,6 @@ impl Cleaning {
         }
         let has_journal = paths.deployed().is_dir() && is_inside(paths, &paths.deployed());
         has_journal.then(|| journal.lock_as_it_is()).transpose()
-    }
-
-    /// An error if servers from this disk would still poll as this one.
-    pub fn check_result(&self) -> Result<()> {
-        check_operators_files(&Settings::load(&self.paths, &Arguments::default())?, &[])
     }
 
     /// `done` hears of each file or directory when it has been dealt with.
@@ -264,4 +269,17 @@ fn is_inside(paths: &Paths, place: &Path) -> bool {
     let dir = if place.is_dir() { place } else { place.parent().unwrap_or(place) };
     let real = dir.canonicalize().ok().zip(paths.root().canonicalize().ok());
     real.is_some_and(|(dir, root)| dir.starts_with(root))
+}
+
+/// A link on the way to `place` that means something else to the image than it does from outside.
+fn link_out<'a>(paths: &Paths, place: &'a Path) -> Option<&'a Path> {
+    let root = paths.root().canonicalize().ok().filter(|root| root.parent().is_some())?;
+    let in_image = |path: &&Path| path.starts_with(paths.root()) && *path != paths.root();
+    let stays = |link: &Path| link.canonicalize().is_ok_and(|real| real.starts_with(&root));
+    place.ancestors().filter(in_image).find(|path| path.is_symlink() && !stays(path))
+}
+
+fn leads_out(paths: &Paths, place: &Path) -> String {
+    let (place, root) = (place.display(), paths.root().display());
+    format!("{place} leads out of {root}; run `heatshield clean` in a chroot")
 }

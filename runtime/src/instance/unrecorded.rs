@@ -43,13 +43,7 @@ pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
     let has_new_boot_data = !now.servers.is_empty()
         && match &first {
             Some(first) => first.servers != now.servers,
-            None => {
-                let is_novas = |id: &String| uuid::Uuid::try_parse(id).is_ok();
-                !others.is_empty()
-                    && now.instance_id.as_ref().is_some_and(is_novas)
-                    && !now.polled.is_empty()
-                    && !now.follows_boot_data()
-            }
+            None => earlier_id.is_some() && !now.polled.is_empty() && !now.follows_boot_data(),
         };
     match has_new_boot_data {
         // Someone has put the settings of this copy right by hand.

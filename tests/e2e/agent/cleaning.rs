@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use super::snapshots::{SETTINGS, Server, acts_only_as, used_disk};
+use super::snapshots::{RECORD, SETTINGS, Server, acts_only_as, used_disk};
 use super::{gated, node_and_heat};
 use crate::support::*;
 
@@ -82,8 +82,19 @@ fn under_a_root_it_follows_no_link_or_setting_out_of_it() {
 }
 
 #[test]
-fn it_fails_if_a_file_of_the_operators_still_names_the_server() {
-    let node = Node::new();
+fn under_a_root_it_refuses_if_a_link_hides_the_journal() {
+    let image = Node::new();
+    image.write("data/heat-config/deployed/1.json", "{}");
+    image.write("var/lib/other", "");
+    symlink("/data/heat-config", image.path("var/lib/heat-config")).unwrap();
+    let refused = image.run(&["clean"]);
+    assert_eq!(refused.code, 2);
+    assert_contains(refused.stderr, "var/lib/heat-config leads out of");
+}
+
+#[test]
+fn it_removes_nothing_if_a_file_of_the_operators_still_names_the_server() {
+    let (node, ..) = used_disk();
     node.write(
         "etc/os-collect-config.conf.d/a.conf",
         "[request]\nmetadata_url = http://127.0.0.1:1",
@@ -91,4 +102,15 @@ fn it_fails_if_a_file_of_the_operators_still_names_the_server() {
     let ran = node.run(&["clean"]);
     assert_eq!(ran.code, 1);
     assert_contains(ran.stdout, "still sets [request]");
+    assert!(node.path(RECORD).exists());
+    assert_contains(node.read(SETTINGS), "metadata_url");
+}
+
+#[test]
+fn on_a_copy_it_leaves_nothing_of_the_originals_scripts() {
+    let ((node, original, unsent), copy) = (used_disk(), Server::new());
+    copy.boot(&node);
+    acts_only_as(&copy, &node, &original);
+    node.run(&["clean"]).ok();
+    assert_eq!(traces(&node, &[&unsent.id()]), "");
 }

@@ -39,17 +39,42 @@ fn the_agent_waits_for_cloud_init_and_a_script_may_do_so_too() {
 fn the_wait_has_a_limit_and_comes_once_in_a_boot() {
     let (node, server, first) = booting("true");
     node.settings("cloud_init_timeout = 0.3");
-    assert_contains(node.agent_once(), "cloud-init has not finished in 300ms");
-    assert_eq!(server.heat.signals_for(&first).len(), 1);
-    assert!(!node.agent_once().contains("cloud-init"));
+    let agent = node.agent();
+    server.heat.result_of(&first);
+    assert_contains(node.read("agent.log"), "cloud-init has not finished in 300ms");
+    drop(agent);
+
+    node.write(SETTINGS, node.read(SETTINGS).replace("timeout = 0.3", "timeout = 600"));
+    let second = script("true");
+    server.heat.list(&[&first, &second]);
+    let _agent = node.agent();
+    server.heat.result_of(&second);
 }
 
 #[test]
-fn what_cloud_init_itself_starts_does_not_wait_for_it() {
+fn a_single_round_does_not_wait_for_cloud_init() {
+    let (node, server, first) = booting("true");
+    assert!(!node.agent_once().contains("cloud-init"));
+    assert_eq!(server.heat.signals_for(&first).len(), 1);
+}
+
+#[test]
+fn an_agent_that_cloud_init_itself_starts_does_not_wait_for_it() {
+    let (node, _server, _) = booting("touch ran");
+    node.policy(HOST_SCRIPTS);
+    let until_ran = "timeout 170 sh -c 'until [ -e ran ]; do sleep 0.1; done'";
+    runcmd(&node, &format!("$heatshield agent >log 2>&1 & {until_ran}; kill $!")).ok();
+}
+
+#[test]
+fn when_a_unit_waits_for_the_agent_the_agent_goes_first() {
     let (node, server, first) = booting("true");
     node.policy(HOST_SCRIPTS);
-    let ran = runcmd(&node, "timeout 170 $heatshield agent --once");
-    assert_eq!((ran.code, server.heat.signals_for(&first).len()), (0, 1), "{ran:?}");
+    let _agent = node.agent();
+    node.wait_for_file("agent.log");
+    let mut unit = node.program("timeout");
+    Ran::of(unit.args(["170", BINARY, "status", "--wait"]).env("INVOCATION_ID", "1")).ok();
+    assert_eq!(server.heat.result_of(&first)["deploy_status_code"], 0);
 }
 
 #[test]

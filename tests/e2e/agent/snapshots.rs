@@ -7,6 +7,8 @@ use crate::support::*;
 
 pub const SETTINGS: &str = "etc/os-collect-config.conf";
 pub const RECORD: &str = "var/lib/heatshield/instance.json";
+const CACHE: &str = "var/lib/os-collect-config";
+const BACKUP: &str = "var/run/os-collect-config";
 const BOOT_DATA: &str = "var/lib/heat-cfntools/cfn-init-data";
 const INSTANCE_ID: &str = "var/lib/cloud/data/instance-id";
 const FIRMWARE: &str = "sys/class/dmi/id/product_uuid";
@@ -88,8 +90,8 @@ pub fn acts_only_as(copy: &Server, node: &Node, original: &Server) -> String {
 #[track_caller]
 fn goes_on_as(original: &Server, node: &Node, unsent: &Value) {
     let sent = original.heat.signals_for(unsent).len();
-    node.agent_once();
-    assert_eq!(original.heat.signals_for(unsent).len(), sent + 1);
+    let log = node.agent_once();
+    assert_eq!(original.heat.signals_for(unsent).len(), sent + 1, "{log}");
     assert_eq!(node.read("runs"), "original\nlater\n");
 }
 
@@ -244,15 +246,25 @@ fn the_firmware_tells_what_cloud_init_cannot() {
 
 #[test]
 fn state_without_a_record_is_known_by_its_cache_or_its_journal() {
-    for lost in
-        [&[RECORD][..], &[RECORD, "var/lib/os-collect-config"], &[RECORD, "var/lib/heat-config"]]
-    {
+    for lost in [&[RECORD][..], &[RECORD, CACHE, BACKUP], &[RECORD, "var/lib/heat-config"]] {
         let ((node, original, _), copy) = (used_disk(), Server::new());
         lost.iter().for_each(|path| heatshield::files::remove_tree(&node.path(path)).unwrap());
+        node.write("var/lib/cloud/data/previous-instance-id", &original.id);
         copy.boot(&node);
         acts_only_as(&copy, &node, &original);
         assert_eq!(recorded(&node), 1, "{lost:?}");
     }
+}
+
+#[test]
+fn state_without_a_record_stays_on_a_deployed_server_that_has_an_outer_stacks_boot_data() {
+    let (node, deployed, unsent) = used_disk();
+    for lost in [RECORD, CACHE, BACKUP] {
+        heatshield::files::remove_tree(&node.path(lost)).unwrap();
+    }
+    node.poll(&deployed.url());
+    Server::new().boot(&node);
+    goes_on_as(&deployed, &node, &unsent);
 }
 
 #[test]

@@ -16,16 +16,17 @@ deployments:
       echo new >/etc/made-in-a-copy
 ";
 
-/// The first code block after the one that holds `text`, without the lines that tell a duration.
+/// The first code block after the one that holds `text`, without the lines that differ between runs.
 fn shown_after(text: &str, blocks_to_skip: usize) -> String {
     let readme = fs::read_to_string(repository("README.md")).unwrap();
     let blocks = readme.split("```").skip(1).step_by(2);
     let block = blocks.skip_while(|block| !block.contains(text)).nth(1 + blocks_to_skip).unwrap();
-    without_durations(block.split_once('\n').unwrap().1)
+    lasting_lines(block.split_once('\n').unwrap().1)
 }
 
-fn without_durations(text: &str) -> String {
-    let lines = text.lines().filter(|line| !line.starts_with("  complete in"));
+fn lasting_lines(text: &str) -> String {
+    let differs = |line: &str| line.starts_with("  complete in") || line.starts_with("  compiling");
+    let lines = text.lines().filter(|line| !differs(line));
     lines.map(|line| format!("{line}\n")).collect()
 }
 
@@ -50,7 +51,7 @@ fn the_readmes_examples_run_on_arm_behind_both_walls() {
     let out = |name: &str| node.read(&format!("job/out/{name}"));
 
     for user in ["root", "nobody"] {
-        let printed = without_durations(&out(&format!("hello-as-{user}")));
+        let printed = lasting_lines(&out(&format!("hello-as-{user}")));
         assert_eq!(printed, shown_after("cargo run -- apply", 0));
         let audit: Value = serde_json::from_str(&out(&format!("audit-as-{user}"))).unwrap();
         assert_eq!(audit["landlock_abi"], 2, "{audit}");
