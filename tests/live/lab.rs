@@ -97,7 +97,12 @@ impl Stack {
     }
 
     pub fn update(&self, parameters: Value) {
-        self.change(Method::PATCH, "", Some(json!({"parameters": parameters, "timeout_mins": 30})));
+        self.update_within(30, parameters);
+    }
+
+    pub fn update_within(&self, minutes: u32, parameters: Value) {
+        let body = json!({"parameters": parameters, "timeout_mins": minutes});
+        self.change(Method::PATCH, "", Some(body));
     }
 
     /// `suspend` or `resume`.

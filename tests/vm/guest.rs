@@ -1,8 +1,8 @@
 //! A virtual machine whose agent polls a mock Heat. See `guest.sh`.
 
 use std::io::{BufRead, BufReader};
-use std::ops::{Deref, DerefMut};
-use std::path::Path;
+use std::ops::{Deref, DerefMut, Range};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,12 +17,16 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 pub enum Disks {
     One,
     SeparateVar,
+    /// See [`cloud_image`].
+    CloudImage,
 }
 
 pub struct Guest {
     pub heat: MockHeat,
     repository: Listener,
     disks: Disks,
+    /// Further loopback ports of ours that appear inside.
+    ports: Range<u16>,
     // Each of these two acts when its stdin closes, which it does however this process ends.
     power: Option<Child>,
     remover: Child,
@@ -32,28 +36,43 @@ pub struct Guest {
 /// One test's turn with the guest that all share.
 pub struct Turn(MutexGuard<'static, Option<Guest>>);
 
+static SHARED: Mutex<Option<Guest>> = Mutex::new(None);
+
 /// The booted guest, as earlier tests left it. Asking for other disks replaces it.
 pub fn guest(disks: Disks) -> Turn {
-    static SHARED: Mutex<Option<Guest>> = Mutex::new(None);
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     shared.take_if(|guest| guest.disks != disks || guest.power.is_none());
     shared.get_or_insert_with(|| Guest::new(disks));
     Turn(shared)
 }
 
+/// A guest that has yet to be [launched](Guest::launch), with cloud-init and the first package.
+pub fn cloud_image(packages: &[PathBuf], ports: Range<u16>) -> Turn {
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    let guest = shared.insert(Guest::without_disks(Disks::CloudImage));
+    guest.ports = ports;
+    Ran::of(guest.command("cloud-image").args(packages)).ok();
+    Turn(shared)
+}
+
 impl Guest {
-    fn new(disks: Disks) -> Self {
+    fn without_disks(disks: Disks) -> Self {
         let files = Node::with_own_cache();
         let mut remover = Command::new("sh");
         remover.args(["-c", "trap '' INT; cat; rm -rf \"$0\""]).arg(files.root());
-        let mut guest = Self {
+        Self {
             heat: MockHeat::serving(&files),
             repository: serve_packages(),
             disks,
+            ports: 0..0,
             power: None,
             remover: remover.stdin(Stdio::piped()).spawn().unwrap(),
             files,
-        };
+        }
+    }
+
+    fn new(disks: Disks) -> Self {
+        let mut guest = Self::without_disks(disks);
         let mut install = guest.command("install");
         install.arg(env::var_os("HEATSHIELD_VM_BINARY").unwrap_or(BINARY.into()));
         Ran::of(install.args((disks == Disks::SeparateVar).then_some("/var"))).ok();
@@ -75,11 +94,25 @@ impl Guest {
     pub fn boot(&mut self) {
         let mut boot = self.command("boot");
         boot.args([&self.heat.listener, &self.repository].map(port));
+        boot.args(self.ports.clone().map(|port| port.to_string()));
         let mut power = boot.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut said = String::new();
         BufReader::new(power.stdout.take().unwrap()).read_line(&mut said).unwrap();
         self.power = Some(power);
         assert_eq!(said, "up\n", "the guest did not boot:\n{}", self.files.read("console"));
+    }
+
+    /// Boots the disk as a new instance.
+    pub fn launch(&mut self, id: &str, user_data: &str) {
+        let user_data = fs::File::open(self.files.write("content", user_data)).unwrap();
+        Ran::of(self.command("seed").arg(id).stdin(user_data)).ok();
+        self.boot();
+    }
+
+    /// Waits for the guest to reboot itself, which ends the emulator, and boots it again.
+    pub fn follow_reboot(&mut self) {
+        self.power_off_after("reboot: Restarting system");
+        self.boot();
     }
 
     /// Whatever the guest has not flushed is lost, even if it has reached the disk's cache.
@@ -91,8 +124,12 @@ impl Guest {
     pub fn shut_down(&mut self) {
         // The connection may end before the command does.
         self.sh("systemctl --no-block poweroff");
+        self.power_off_after("reboot: Power down");
+    }
+
+    fn power_off_after(&mut self, last_words: &str) {
         let deadline = Instant::now() + PATIENCE;
-        while !self.files.read("console").contains("reboot: Power down") {
+        while !self.files.read("console").contains(last_words) {
             assert!(Instant::now() < deadline, "it is still up:\n{}", self.files.read("console"));
             thread::sleep(Duration::from_millis(200));
         }

@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # A virtual machine with heatshield installed, and no network card. Needs root and tests/setup/vm.
 # usage: guest.sh install DIR BINARY [MOUNT_POINT]   makes its disks; MOUNT_POINT gets one of its own
+#        guest.sh cloud-image DIR DEB...             or a disk with cloud-init and the first package;
+#                                                    all of them are in its /root
+#        guest.sh seed DIR UUID <USER_DATA           makes later boots those of this instance
 #        guest.sh boot DIR [PORT...]                 prints "up", and cuts the power when stdin ends;
 #                                                    these loopback PORTs of ours appear inside
 #        guest.sh run DIR [COMMAND]                  as root in the booted guest
@@ -28,6 +31,31 @@ install_heatshield() {
     sed 's|@prefix@|/usr|' "$checkout/packaging/lifecycle" |
         chroot "$root" env -i PATH=/usr/sbin:/usr/bin sh -s installed
     cp -an "$root/var/lib/heatshield/compiled" "$image"
+}
+
+# Each package's hooks are compiled out here, and kept in /root/compiled for when it is installed.
+install_packages() {
+    local package
+    cp "$@" "$root/root"
+    mkdir -p "$root/var/lib/heatshield"
+    install -d -m 700 "$image/compiled"
+    cp -a "$image/compiled" "$root/var/lib/heatshield"
+    for package; do
+        dpkg-deb --extract "$package" "$dir/unpacked"
+        "$dir/unpacked/usr/bin/heatshield" --root "$root" hook precompile >/dev/null
+    done
+    rm -r "$dir/unpacked"
+    cp -an "$root/var/lib/heatshield/compiled" "$image"
+    cp -a "$root/var/lib/heatshield/compiled" "$root/root"
+    chroot "$root" env -i PATH=/usr/sbin:/usr/bin dpkg --install "/root/${1##*/}" >/dev/null
+}
+
+enable_cloud_init() {
+    local generator=usr/lib/systemd/system-generators/cloud-init-generator
+    cp -a "$image/root/$generator" "$root/$generator"
+    cp "$checkout/tests/vm/cloud.cfg" "$root/etc/cloud/cloud.cfg.d/99-test.cfg"
+    printf '%s\n' '[DEFAULT]' 'polling_interval = 5' 'metrics_file = /run/heatshield.prom' \
+        '[ec2]' 'metadata_url = http://127.0.0.1:1/' >"$root/etc/os-collect-config.conf"
 }
 
 prepare_system() {
@@ -74,19 +102,24 @@ wait_for() {
 }
 
 case $verb in
-install)
-    exec unshare --mount --net --pid --fork "$0" _install "$dir" "$@"
+install | cloud-image)
+    exec unshare --mount --net --pid --fork "$0" "_$verb" "$dir" "$@"
     ;;
-_install)
+_install | _cloud-image)
     mkdir -p "$root" "$dir"/{upper,work}
     mount -t overlay overlay -o "lowerdir=$image/root,upperdir=$dir/upper,workdir=$dir/work,volatile" "$root"
     mount -t proc proc "$root/proc"
     mount --bind /dev/null "$root/dev/null"
     prepare_system
-    install_heatshield "$1"
+    if [[ $verb == _install ]]; then
+        install_heatshield "$1"
+    else
+        enable_cloud_init
+        install_packages "$@"
+    fi
     umount "$root/proc" "$root/dev/null"
     echo '/dev/vda / ext4 defaults 0 0' >"$root/etc/fstab"
-    if [[ ${2-} ]]; then
+    if [[ $verb == _install && ${2-} ]]; then
         echo "/dev/vdb $2 ext4 defaults 0 0" >>"$root/etc/fstab"
         make_disk "$root$2" 2
         find "$root$2" -mindepth 1 -delete
@@ -94,6 +127,13 @@ _install)
     make_disk "$root" 1
     umount "$root"
     rm -r "$root" "$dir"/{upper,work}
+    ;;
+seed)
+    mkdir -p "$dir/seed"
+    cat >"$dir/seed/user-data"
+    echo "instance-id: $1" >"$dir/seed/meta-data"
+    echo "$1" >"$dir/uuid"
+    genisoimage -quiet -o "$dir/seed.iso" -V cidata -J -r "$dir/seed"
     ;;
 boot)
     # Emulation is slow enough with one guest at a time from each checkout.
@@ -110,6 +150,9 @@ boot)
         wait_for "$disk.pid"
         disks+=(-drive "if=virtio,format=raw,file=nbd:unix:$disk.nbd")
     done
+    if [[ -e $dir/seed.iso ]]; then
+        disks+=(-drive "if=virtio,format=raw,readonly=on,file=$dir/seed.iso" -uuid "$(cat "$dir/uuid")")
+    fi
     # On a busy machine the kernel panics without no_timer_check.
     options='root=/dev/vda rw console=ttyS0 quiet panic=-1 no_timer_check'
     # With random addresses, the emulator would translate the C library anew for each process.

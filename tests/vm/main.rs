@@ -4,9 +4,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[allow(dead_code, reason = "the live tests use the rest")]
+#[path = "../live/lab.rs"]
+mod lab;
+
 mod accounts;
 mod cgroups;
 mod guest;
+mod life;
 mod nginx;
 mod power_cuts;
 mod puppet;
