@@ -8,6 +8,38 @@ use crate::support::*;
 const POLICY_D: &str = "etc/heatshield/policy.d";
 
 #[test]
+fn the_log_and_doctor_name_the_file_that_wins() {
+    let node = Node::new();
+    node.run(&["hook", "enable", "script", "--yes"]).ok();
+    let heat = MockHeat::serving(&node);
+    node.policy(HOST_SCRIPTS);
+    assert!(!node.run(&["doctor", "--offline"]).ok().contains("wins"));
+
+    node.policy("[hook.script]\nexec = 'confined'");
+    heat.list(&[&script("true")]);
+    let (winner, loser) = (format!("{POLICY_D}/50-script.toml"), "etc/heatshield/policy.toml");
+    let sentence =
+        format!("\"host\" in {} wins over \"confined\" in {}", node.at(&winner), node.at(loser));
+    assert_contains(node.agent_once(), &sentence);
+    assert_contains(node.run(&["doctor", "--offline"]).ok(), &sentence);
+}
+
+#[test]
+fn an_unknown_group_is_told_which_hooks_there_are_but_no_tenant() {
+    let node = Node::with_policy(
+        "[hook.site]\nsource = 'builtin:script'\n\
+         [hook.alice]\nsource = 'builtin:script'\nexec = 'isolated'\nchanges = 'keep'",
+    );
+    node.write_program("usr/libexec/heat-config/hooks/kubelet", "#!/bin/sh");
+    node.write("var/lib/heat-config/hooks/own.wasm", "");
+    node.write("var/lib/heat-config/hooks/README", "");
+    node.run(&["hook", "disable", "puppet"]).ok();
+    let applied = node.deploy(deployment("scirpt", ""));
+    applied.failed_with("hooks for: ansible, ");
+    applied.failed_with("json-file, kubelet (native), own, salt, script, site");
+}
+
+#[test]
 fn a_bad_table_fails_its_own_group_and_never_falls_back() {
     for (table, cause) in [
         ("[hook.site]\ntimeuot = '1m'", "20-site.toml, line 2: unknown field `timeuot`"),

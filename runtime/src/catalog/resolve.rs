@@ -1,5 +1,6 @@
 //! Which hook runs for a group.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,10 @@ use super::builtin;
 use crate::files;
 use crate::model::Group;
 use crate::paths::Paths;
-use crate::policy::{Policy, Provider, Rules, Source, TableName};
+use crate::policy::{Changes, Policy, Provider, Rules, Source, TableName};
+
+/// The most groups that a failure lists.
+const LISTED_HOOKS: usize = 64;
 
 pub fn resolve(
     paths: &Paths,
@@ -63,9 +67,36 @@ fn search(
     }
     bail!(
         "there is no hook for the group {group}; check its spelling, or install one with \
-         `heatshield hook install` or as an executable in {}",
-        paths.installed_hooks().display()
+         `heatshield hook install` or as an executable in {}. There are hooks for: {}",
+        paths.installed_hooks().display(),
+        installed(paths, policy).join(", ")
     )
+}
+
+/// The groups that have a hook. Heat passes this on, so it names no tenant and no path.
+fn installed(paths: &Paths, policy: &Policy) -> Vec<String> {
+    let mut found = BTreeMap::from_iter(builtin::groups().map(|name| (name.to_owned(), "")));
+    let on_path = paths.hook_path().into_iter().flat_map(|dir| files::list(&dir));
+    for file in on_path.flatten().filter(|file| !is_this_binary(file)) {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        match name.strip_suffix(".wasm") {
+            Some(name) => _ = found.insert(name.into(), ""),
+            None if files::is_executable(&file) => _ = found.insert(name.into(), " (native)"),
+            None => {}
+        }
+    }
+    for group in policy.groups() {
+        let Ok(Some(rules)) = policy.table(group) else { continue };
+        if rules.overrides_pattern || rules.changes == Some(Changes::Keep) {
+            found.remove(group.as_str());
+        } else if rules.source.is_some_and(|source| source != Source::Native) || group.is_wasm() {
+            found.insert(group.to_string(), "");
+        }
+    }
+    found.retain(|name, _| name.parse().is_ok_and(|group| !policy.is_disabled(&group)));
+    let more = found.len().saturating_sub(LISTED_HOOKS);
+    let names = found.into_iter().take(LISTED_HOOKS).map(|(name, kind)| name + kind);
+    names.chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
 
 fn on_hook_path(paths: &Paths, name: &str) -> impl Iterator<Item = PathBuf> {
@@ -88,6 +119,6 @@ fn native(paths: &Paths, group: &Group) -> Result<Option<Provider>> {
 /// another copy counts too, as after an upgrade in mid-pass.
 pub fn is_this_binary(path: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    identity(path) == identity(Path::new("/proc/self/exe"))
+    identity(path).is_some_and(|it| Some(it) == identity(Path::new("/proc/self/exe")))
         || path.canonicalize().is_ok_and(|real| real.ends_with("heatshield"))
 }

@@ -132,6 +132,9 @@ impl<'a> Runner<'a> {
             Kind::Merged | Kind::NothingToDo => bail!("this deployment has no hook to run"),
         };
         self.warm_up();
+        for sentence in self.setup.policy.replaced_keys_for(group) {
+            tracing::warn!("{sentence}");
+        }
         self.catalog.hook_for(group, deployment)
     }
 

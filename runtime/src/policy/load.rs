@@ -95,9 +95,44 @@ struct Merged {
     tables: BTreeMap<TableName, Table>,
     /// The first mistake in the tables of each name. No later file mends it.
     bad_tables: BTreeMap<TableName, String>,
+    /// Every file that has set a key, and to what. The server's keys have no table.
+    origins: BTreeMap<(Option<TableName>, String), Vec<Origin>>,
+}
+
+struct Origin {
+    file: PathBuf,
+    value: Value,
 }
 
 impl Merged {
+    fn extend(&mut self, name: Option<TableName>, keys: Table, file: &Path) {
+        for (key, value) in &keys {
+            let origin = Origin { file: file.into(), value: value.clone() };
+            self.origins.entry((name.clone(), key.clone())).or_default().push(origin);
+        }
+        name.map_or(&mut self.server, |name| self.tables.entry(name).or_default()).extend(keys);
+    }
+
+    fn replaced(&self) -> Vec<(Option<TableName>, String)> {
+        let mut replaced = Vec::new();
+        for ((name, key), origins) in &self.origins {
+            let Some((last, earlier)) = origins.split_last() else { continue };
+            let table = name.as_ref().map(|name| format!(" in {}", name.header()));
+            // A source may be a signed URL.
+            let shown = |Origin { file, value }: &Origin| match value.as_str() {
+                Some(word) if key != "source" => format!("{word:?} in {}", file.display()),
+                _ => file.display().to_string(),
+            };
+            for lost in earlier.iter().filter(|it| it.value != last.value) {
+                let (table, last, lost) =
+                    (table.as_deref().unwrap_or(""), shown(last), shown(lost));
+                let sentence = format!("`{key}`{table} is set twice: {last} wins over {lost}");
+                replaced.push((name.clone(), sentence));
+            }
+        }
+        replaced
+    }
+
     /// Checks a file by itself first, while a mistake still has a file and a line.
     fn add(&mut self, text: &str, file: &Path) -> Result<()> {
         let at = |offset: usize, message: &str| {
@@ -110,7 +145,7 @@ impl Merged {
         let mut server = DeTable::parse(text).map_err(located)?;
         let hooks = server.get_mut().remove("hook");
         Policy::deserialize(server.clone().into_deserializer()).map_err(located)?;
-        self.server.extend(Table::deserialize(server.into_deserializer()).map_err(located)?);
+        self.extend(None, Table::deserialize(server.into_deserializer()).map_err(located)?, file);
 
         let Some(hooks) = hooks else { return Ok(()) };
         let start = hooks.span().start;
@@ -148,7 +183,7 @@ impl Merged {
                 Ok(whole)
             });
             match checked {
-                Ok(table) => self.tables.entry(meant).or_default().extend(table),
+                Ok(table) => self.extend(Some(meant), table, file),
                 Err(error) => _ = self.bad_tables.entry(meant).or_insert(error.to_string()),
             }
         }
@@ -156,7 +191,8 @@ impl Merged {
     }
 
     fn finish(self, file: PathBuf) -> Result<Policy> {
-        let mut policy = Policy::deserialize(Value::Table(self.server))?;
+        let replaced = self.replaced();
+        let mut policy = Policy { replaced, ..Policy::deserialize(Value::Table(self.server))? };
         for (name, table) in self.tables {
             let rules = pattern::check_groups_stay_apart(&name, &table)
                 .and_then(|()| Rules::new(&name, table, name.example()));

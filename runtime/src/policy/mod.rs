@@ -53,6 +53,9 @@ pub struct Policy {
     tables: BTreeMap<TableName, Result<Rules, String>>,
     #[serde(skip)]
     disabled: BTreeSet<Group>,
+    /// A sentence for each key that a later file has replaced, with the table that it is in.
+    #[serde(skip)]
+    replaced: Vec<(Option<TableName>, String)>,
     /// The main file, for messages.
     #[serde(skip)]
     pub file: PathBuf,
@@ -181,6 +184,20 @@ impl Policy {
     /// The mistake in each bad table.
     pub fn mistakes(&self) -> impl Iterator<Item = &str> {
         self.tables.values().filter_map(|table| table.as_ref().err().map(String::as_str))
+    }
+
+    /// Each key that two files set differently, as a sentence that names the file that wins.
+    pub fn replaced_keys(&self) -> impl Iterator<Item = &str> {
+        self.replaced.iter().map(|(_, sentence)| sentence.as_str())
+    }
+
+    /// Those of them that bear on a group: the server's, and those of the table that serves it.
+    pub fn replaced_keys_for(&self, group: &Group) -> Vec<&str> {
+        let own = TableName::from(group.clone());
+        let table = self.tables.contains_key(&own).then_some(&own);
+        let table = table.or_else(|| self.matching(group).next());
+        let all = self.replaced.iter().filter(|(name, _)| name.is_none() || name.as_ref() == table);
+        all.map(|(_, sentence)| sentence.as_str()).collect()
     }
 
     /// A refusal's last lines: what to write, and where.

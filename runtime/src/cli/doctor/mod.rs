@@ -62,7 +62,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     let (settings, policy) = (Settings::load(paths, &Arguments::default()), Policy::load(paths));
     let mut checks = vec![
         ("settings", vec![check_settings(&settings)]),
-        ("policy", vec![check_policy(&policy)]),
+        ("policy", policy_findings(&policy)),
         ("permissions", permissions::check(paths, settings.as_ref().ok())),
         ("kernel", machine::kernel()),
         ("sandbox", machine::sandbox(paths, args.offline)),
@@ -81,7 +81,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
 /// `policy check`: the two checks that depend on nothing but policy and the files that it names.
 pub fn check_policy_alone(paths: &Paths) -> Result<ExitCode> {
     let policy = Policy::load(paths);
-    let mut checks = vec![("policy", vec![check_policy(&policy)])];
+    let mut checks = vec![("policy", policy_findings(&policy))];
     checks.extend(policy.map(|policy| ("hooks", hooks::check(paths, &policy, Reach::PolicyAlone))));
     report(checks, false)
 }
@@ -116,6 +116,12 @@ fn check_settings(settings: &Result<Settings>) -> Finding {
             "remove `command` from os-collect-config.conf",
         ),
     }
+}
+
+fn policy_findings(policy: &Result<Policy>) -> Vec<Finding> {
+    let fix = "unless that is meant, remove the key from the file that wins";
+    let replaced = policy.iter().flat_map(Policy::replaced_keys);
+    [check_policy(policy)].into_iter().chain(replaced.map(|it| Finding::warning(it, fix))).collect()
 }
 
 fn check_policy(policy: &Result<Policy>) -> Finding {
