@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -63,15 +63,30 @@ pub fn is_locked(path: &Path) -> bool {
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
-/// Makes a directory with `mode`, and its ancestors with 0755. One that exists stays as it is.
+/// Makes a directory with `mode`, and its ancestors with 0755, whatever the umask: hooks' users
+/// must get through them. One that exists stays as it is.
 pub fn create_dir(dir: &Path, mode: u32) -> Result<()> {
+    make_dirs(dir, mode).with_context(|| format!("failed to create {}", dir.display()))
+}
+
+/// Like [`create_dir`], with the bare error.
+pub fn make_dirs(dir: &Path, mode: u32) -> io::Result<()> {
     if dir.is_dir() {
         return Ok(());
     }
-    let create = |dir: &Path, mode: u32| DirBuilder::new().recursive(true).mode(mode).create(dir);
-    create(parent(dir), 0o755)
-        .and_then(|()| create(dir, mode))
-        .with_context(|| format!("failed to create {}", dir.display()))
+    let above = dir.parent().filter(|above| !above.as_os_str().is_empty() && !above.exists());
+    above.map(|above| make_dirs(above, 0o755)).transpose()?;
+    match DirBuilder::new().mode(mode).create(dir) {
+        // Another process was quicker.
+        Err(_) if dir.is_dir() => return Ok(()),
+        made => made?,
+    }
+    let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
+    let made = File::options().read(true).custom_flags(flags).open(dir)?;
+    match made.metadata()?.permissions().mode() & 0o7777 {
+        got if got & mode == mode => Ok(()),
+        got => made.set_permissions(Permissions::from_mode(got | mode)),
+    }
 }
 
 /// Replaces a file in one step. It is on disk when this returns.

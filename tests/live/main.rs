@@ -13,6 +13,7 @@ mod changes;
 mod copy;
 mod distribution;
 mod full_disk;
+mod hardened;
 mod lab;
 mod monitoring;
 mod offline;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope, make_bitflags, path_beneath_rules,
+    RulesetCreatedAttr, RulesetError, Scope, make_bitflags, path_beneath_rules,
 };
 
 use super::{Role, Wall, path_of};
@@ -57,21 +57,23 @@ const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     ReadFile | ReadDir | WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | RemoveDir
 });
 
-/// The newest Landlock ABI that both the kernel and this binary know, or 0.
-/// `HEATSHIELD_LANDLOCK_ABI` caps it, to test older kernels.
-pub fn landlock_abi() -> i32 {
-    const ASK_VERSION: u32 = 1;
-    // SAFETY: with this flag the call reads no memory and only returns a number.
-    let kernel = unsafe {
-        libc::syscall(
-            libc::SYS_landlock_create_ruleset,
-            std::ptr::null::<u8>(),
-            0_usize,
-            ASK_VERSION,
-        )
-    };
-    let cap = std::env::var("HEATSHIELD_LANDLOCK_ABI").ok().and_then(|cap| cap.parse().ok());
-    ABI::from((kernel as i32).min(cap.unwrap_or(i32::MAX))) as i32
+#[derive(Clone, Copy, PartialEq)]
+pub enum Network {
+    Denied,
+    Left,
+}
+
+/// A ruleset that allows nothing of what this ABI can restrict.
+pub fn denying_all(abi: i32, network: Network) -> Result<RulesetCreated, RulesetError> {
+    let abi = ABI::from(abi);
+    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
+    if !AccessNet::from_all(abi).is_empty() && network == Network::Denied {
+        ruleset = ruleset.handle_access(AccessNet::from_all(abi))?;
+    }
+    if !Scope::from_all(abi).is_empty() {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+    ruleset.create()
 }
 
 pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {
@@ -80,17 +82,11 @@ pub fn ruleset(wall: &Wall, role: Role) -> Result<Option<RulesetCreated>> {
         return Ok(None);
     }
     let abi = ABI::from(wall.landlock);
-    let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
     // In a private view, a program has a network of its own.
     let has_loopback = role == Role::Program && wall.view.is_some();
-    if !AccessNet::from_all(abi).is_empty() && !has_loopback {
-        ruleset = ruleset.handle_access(AccessNet::from_all(abi))?;
-    }
-    if !Scope::from_all(abi).is_empty() {
-        ruleset = ruleset.scope(Scope::from_all(abi))?;
-    }
-
-    let mut ruleset = ruleset.create()?.add_rules(path_beneath_rules(&wall.code, READ))?;
+    let network = if has_loopback { Network::Left } else { Network::Denied };
+    let mut ruleset =
+        denying_all(wall.landlock, network)?.add_rules(path_beneath_rules(&wall.code, READ))?;
     let mut allow = |paths: Vec<&Path>, rights: BitFlags<AccessFs>| {
         let opened = Vec::from_iter(paths.into_iter().flat_map(|path| wall.open(path)));
         let rules =

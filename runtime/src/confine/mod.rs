@@ -12,10 +12,12 @@ pub mod mounts;
 pub mod namespaces;
 pub mod notify;
 mod raw;
+pub mod selinux;
 mod syscalls;
 pub mod trace;
 pub mod traced;
 pub mod tree;
+mod trial;
 
 use std::fs::File;
 use std::io;
@@ -31,8 +33,8 @@ use rustix::process::{self, DumpableBehavior, Gid, Resource, Rlimit, Signal, Uid
 use rustix::thread::{self, CapabilitySet, CapabilitySets, LinkNameSpaceType};
 use serde::{Deserialize, Serialize};
 
-pub use filesystem::landlock_abi;
 pub use raw::{close_inherited, fork_as_sibling, map_large_buffers, release_memory};
+pub use trial::{Landlock, landlock, landlock_abi};
 
 use crate::policy::User;
 

@@ -83,6 +83,13 @@ impl Tree {
         Ok(self)
     }
 
+    /// Lifts `noexec`, if this process may. In a container it may not.
+    pub fn executable(self) -> Self {
+        let lifted = libc::mount_attr { attr_clr: libc::MOUNT_ATTR_NOEXEC, ..NO_CHANGE };
+        let _ = change(self.0.as_fd(), lifted);
+        self
+    }
+
     /// Makes each file belong, inside that user namespace, to the id that owns it on the machine.
     pub fn idmapped(self, user_namespace: BorrowedFd<'_>) -> io::Result<Self> {
         let (attr_set, userns_fd) = (libc::MOUNT_ATTR_IDMAP, user_namespace.as_raw_fd() as u64);

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// Holds a lock until it is dropped or its process ends.
@@ -58,12 +58,7 @@ impl Disk for RealDisk {
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
-        let create =
-            |dir: &Path, mode| fs::DirBuilder::new().recursive(true).mode(mode).create(dir);
-        if dir.is_dir() {
-            return Ok(());
-        }
-        create(dir.parent().unwrap_or(dir), 0o755).and_then(|()| create(dir, 0o700))
+        crate::files::make_dirs(dir, 0o700)
     }
 
     fn create(&self, file: &Path) -> io::Result<()> {

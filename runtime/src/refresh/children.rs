@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use crate::confine::tree;
 use crate::run::stop;
-use crate::sandbox::explain_launch;
+use crate::sandbox::{explain_launch, noexec};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -62,13 +62,14 @@ impl Children {
     }
 
     pub fn run_part(&self, path: &Path) -> Result<()> {
-        let child = match self.command(path).spawn() {
+        let words = noexec::words_to_start(path, Path::new("/"));
+        let child = match self.command(&words[0]).args(&words[1..]).spawn() {
             // Such parts were written for dib-run-parts, which is a bash script.
             Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
                 let child = self.command("bash").arg(path).spawn();
                 child.context("it has no `#!` line, and bash did not start")?
             }
-            child => child.map_err(|error| anyhow::anyhow!(explain_launch(&error)))?,
+            child => child.map_err(|error| anyhow::anyhow!(explain_launch(path, &error)))?,
         };
         self.wait(child).map(drop)
     }

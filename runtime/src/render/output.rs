@@ -1,8 +1,8 @@
 //! A rendered template, and putting it in place.
 
-use std::fs::Permissions;
+use std::fs::{DirBuilder, Permissions};
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -36,7 +36,10 @@ impl Output {
         let mode = self.control.mode.or(old.map(MetadataExt::mode)).unwrap_or(0o644);
         let owner = self.control.owner.or(old.map(MetadataExt::uid));
         let group = self.control.group.or(old.map(MetadataExt::gid));
-        files::create_dir(path.parent().unwrap_or(root), 0o755)?;
+        // As under the Python agent, the umask decides who may look into new directories.
+        let dir = path.parent().unwrap_or(root);
+        let made = DirBuilder::new().recursive(true).mode(0o755).create(dir);
+        made.with_context(|| format!("failed to create {}", dir.display()))?;
         let mut draft = files::draft(&path, 0o600)?;
         // The mode comes last, because writing and chown both clear the setuid bit.
         (draft.write_all(self.content.as_bytes()))

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Tree, mustache};
 use crate::files;
-use crate::sandbox::explain_launch;
+use crate::sandbox::{explain_launch, noexec};
 use crate::text::clipped;
 
 pub fn render(source: &Path, metadata: &Tree) -> Result<String> {
@@ -26,8 +26,10 @@ fn partial(name: &str) -> Result<String> {
 }
 
 fn run(program: &Path, metadata: &Tree) -> Result<String> {
-    let ran = Command::new(program).stdin(files::input_from(metadata.raw().text())?).output();
-    let ran = ran.map_err(|error| anyhow!(explain_launch(&error)))?;
+    let words = noexec::words_to_start(program, Path::new("/"));
+    let input = files::input_from(metadata.raw().text())?;
+    let ran = Command::new(&words[0]).args(&words[1..]).stdin(input).output();
+    let ran = ran.map_err(|error| anyhow!(explain_launch(program, &error)))?;
     let said = clipped(String::from_utf8_lossy(&ran.stderr).trim(), 4000);
     ensure!(ran.status.success(), "config script failed ({})\n{said}", ran.status);
     String::from_utf8(ran.stdout).context("what it printed is not UTF-8")

@@ -10,7 +10,8 @@ use super::services::Services;
 use super::watch::{Halt, Source, Watch};
 use crate::capability::programs::{Command, Error, Finished, Output};
 use crate::model::Exec;
-use crate::policy::{Changes, Grant, Limit};
+use crate::policy::{Changes, Grant, Limit, SandboxSpec, ViewKind};
+use crate::sandbox::noexec::noexec_places;
 use crate::sandbox::{Exit, Poller, Sandbox};
 
 /// The most of a captured stdout.
@@ -45,7 +46,8 @@ pub fn run(
                 "the output is cut here: a process that the program left behind still holds it",
             );
         }
-        signal_note(code, &sandbox.spec.grant).iter().for_each(|note| watch.note(note));
+        let notes = [signal_note(code, &sandbox.spec.grant), noexec_note(code, &sandbox.spec)];
+        notes.iter().flatten().for_each(|note| watch.note(note));
     }
     if let Some(Exit::NotStarted(Error::Failed(_))) = exit
         && let Grant { changes: Changes::Keep, group, .. } = &sandbox.spec.grant
@@ -103,6 +105,19 @@ fn wait(
             return Ok(None);
         }
     }
+}
+
+/// A shell ends with this status if it may not start a program, and says only "Permission denied".
+fn noexec_note(code: i32, spec: &SandboxSpec) -> Option<String> {
+    const CANNOT_EXECUTE: i32 = 126;
+    let places = (code == CANNOT_EXECUTE && spec.view.kind == ViewKind::Machine)
+        .then(noexec_places)
+        .filter(|places| !places.is_empty())?;
+    Some(format!(
+        "status {code} says that a program could not be started. None can in these, which are \
+         mounted noexec: {}",
+        places.join(", ")
+    ))
 }
 
 /// Words for the two signals with which the kernel silently ends a process at a resource limit. A

@@ -10,6 +10,7 @@ use rustix::fs::SealFlags;
 use serde::{Deserialize, Serialize};
 
 use super::directories::Directories;
+use super::noexec;
 use crate::capability::programs::{Command, Error};
 use crate::files;
 use crate::model::Exec;
@@ -39,6 +40,8 @@ pub struct Launch {
     stdin: Vec<u8>,
     /// Where to look for the program, if not on the standard path.
     search: Option<OsString>,
+    /// Where a script may lie if we are to read its `#!` line for the kernel.
+    readable: PathBuf,
 }
 
 impl Launch {
@@ -52,8 +55,12 @@ impl Launch {
         let cwd = directories.config.join(command.cwd.as_deref().unwrap_or_default());
         let mut env = base_environment(spec, directories, paths);
         env.extend(command.env.iter().cloned());
+        let program = PathBuf::from(&command.program);
+        let is_operators =
+            spec.grant.exec == Exec::Host || spec.view.native_hook.as_ref() == Some(&program);
         Ok(Self {
-            program: command.program.clone().into(),
+            program,
+            readable: if is_operators { "/".into() } else { directories.config.clone() },
             args: command.args.clone(),
             env,
             cwd,
@@ -81,7 +88,9 @@ impl Launch {
 
     /// The program also inherits the caller's environment, which in the init process is empty.
     pub fn command(&self) -> io::Result<process::Command> {
-        let mut command = process::Command::new(&self.program);
+        let words = noexec::words_to_start(&self.program, &self.readable);
+        let mut command = process::Command::new(&words[0]);
+        command.args(&words[1..]);
         for name in NOT_INHERITED {
             command.env_remove(name);
         }
@@ -109,7 +118,7 @@ impl Launch {
             ErrorKind::NotFound if !self.program.exists() => {
                 return Error::NotFound(format!("{program} is not installed"));
             }
-            _ => explain_launch(error),
+            _ => explain_launch(&self.program, error),
         };
         Error::Failed(format!("failed to start {program}: {cause}"))
     }
@@ -192,8 +201,12 @@ pub fn inherited(names: &[String]) -> impl Iterator<Item = (String, String)> {
 }
 
 /// Why a program that exists did not start. The kernel's own words would mislead.
-pub fn explain_launch(error: &io::Error) -> String {
+pub fn explain_launch(program: &Path, error: &io::Error) -> String {
     match (error.kind(), error.raw_os_error()) {
+        (_, Some(libc::EACCES)) if noexec::is_noexec(program) => {
+            "its file system is mounted noexec; put it on another, or mount that one with exec"
+                .into()
+        }
         (ErrorKind::NotFound, _) => {
             "its `#!` line ends in CRLF, or the interpreter on it is not installed".into()
         }

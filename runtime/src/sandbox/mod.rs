@@ -10,6 +10,7 @@ pub mod init;
 mod launch;
 mod machine;
 mod network;
+pub mod noexec;
 mod pause;
 mod scratch;
 pub mod tracer;

@@ -1,6 +1,7 @@
 //! The run worker: one call into one hook.
 
 use std::collections::HashMap;
+use std::fs;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 
@@ -48,12 +49,17 @@ pub fn main(when_ready: fn() -> io::Result<()>) -> Result<()> {
     // SAFETY: the file is the compile worker's output, from a directory that the pass has found
     // to be writable by its own user alone. Were that worker subverted, the wall is up by now.
     let code = unsafe {
-        match Engine::detect_precompiled_file(&path) {
-            Ok(Some(Precompiled::Module)) => {
-                Module::deserialize_file(&engine, path).map(Code::Module)
-            }
-            _ => Component::deserialize_file(&engine, path).map(Code::Component),
-        }
+        let kind = Engine::detect_precompiled_file(&path);
+        let is_module = matches!(kind, Ok(Some(Precompiled::Module)));
+        let mapped = match is_module {
+            true => Module::deserialize_file(&engine, &path).map(Code::Module),
+            false => Component::deserialize_file(&engine, &path).map(Code::Component),
+        };
+        // A file system that is mounted noexec lets no file be mapped as code, but a copy can be.
+        mapped.or_else(|_| match is_module {
+            true => Module::deserialize(&engine, fs::read(&path)?).map(Code::Module),
+            false => Component::deserialize(&engine, fs::read(&path)?).map(Code::Component),
+        })
     };
     let ending = match &code {
         Ok(code) => {

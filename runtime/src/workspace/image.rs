@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use super::{Wait, lock};
 use crate::confine::loop_device::LoopDevice;
 use crate::confine::mounts::{FileSystem, Tree};
+use crate::confine::selinux::output_in_our_domain;
 use crate::files;
 use crate::text::clipped;
 
@@ -152,7 +153,7 @@ fn tool(name: &str) -> Result<PathBuf> {
 fn run(name: &str, arguments: &str, (image, open): (&Path, &File), worst: i32) -> Result<()> {
     let mut command = Command::new(tool(name)?);
     command.args(arguments.split_whitespace()).arg(image).stdin(open.try_clone()?);
-    let ran = command.env_clear().env("MKE2FS_CONFIG", "/dev/null").output()?;
+    let ran = output_in_our_domain(command.env_clear().env("MKE2FS_CONFIG", "/dev/null"))?;
     ensure!(
         ran.status.code().is_some_and(|code| code <= worst),
         "{name} failed ({}): {}",

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::Finding;
 use super::signing::{signers, ways_round};
+use super::{Finding, hardening};
 use crate::catalog::{Catalog, EACH_ITS_OWN, Hook, signature};
 use crate::files;
 use crate::http::Client;
@@ -153,6 +153,10 @@ fn examine(
             )
         }));
     }
+    if reach != Reach::PolicyAlone {
+        missing.extend(hardening::stuck_native_hook(&spec));
+        missing.extend(hardening::read_only_grants(&spec));
+    }
     let prunes = is_pattern && hook.as_ref().is_some_and(|hook| hook.component.manifest.prune);
     let unpruned = prunes.then(|| {
         let message = "its hook cleans up after withdrawn deployments, but not for a pattern";
@@ -192,7 +196,7 @@ fn lacks_tool(hook: &Hook, paths: &Paths) -> Option<Finding> {
         }),
         None if *default == "os-apply-config" => Some(Finding::problem(
             format!("{shown} is not installed"),
-            "install heatshield-compat, or run `heatshield links /usr/local/bin`",
+            "install heatshield-compat, or run `heatshield links --install`",
         )),
         None => Some(Finding::problem(
             format!("{shown} is not installed"),

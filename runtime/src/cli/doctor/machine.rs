@@ -6,18 +6,25 @@ use rustix::process::Pid;
 
 use super::Finding;
 use crate::agent::status_socket;
-use crate::confine;
+use crate::confine::{self, Landlock};
 use crate::paths::Paths;
 use crate::policy::{GET_LANDLOCK, ViewKind};
 use crate::sandbox::{cgroup, observe_machine};
 
 pub fn kernel() -> Vec<Finding> {
-    let landlock = match confine::landlock_abi() {
-        0 => Finding::warning(
-            "there is no Landlock, so only wasmtime keeps hooks to their directories",
+    let landlock = match confine::landlock() {
+        Landlock { abi: 0, shortfall } => Finding::warning(
+            format!(
+                "there is no Landlock{}, so only wasmtime keeps hooks to their directories",
+                shortfall.map(|how| format!(" ({how})")).unwrap_or_default()
+            ),
             GET_LANDLOCK,
         ),
-        abi => Finding::ok(format!("Landlock ABI {abi}")),
+        Landlock { abi, shortfall: Some(how) } => Finding::warning(
+            format!("Landlock ABI {abi}: {how}"),
+            "update the kernel; until then runs use the ABI that holds",
+        ),
+        Landlock { abi, shortfall: None } => Finding::ok(format!("Landlock ABI {abi}")),
     };
     let seccomp = match fs::read_to_string("/proc/self/status") {
         Ok(status) if status.contains("\nSeccomp:") => Finding::ok("seccomp"),

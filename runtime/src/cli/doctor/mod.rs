@@ -1,5 +1,6 @@
 //! Looks for whatever would stop deployments on this node. A file for each kind of check.
 
+mod hardening;
 mod heat;
 mod hooks;
 mod machine;
@@ -66,6 +67,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         ("permissions", permissions::check(paths, settings.as_ref().ok())),
         ("kernel", machine::kernel()),
         ("sandbox", machine::sandbox(paths, args.offline)),
+        ("hardening", hardening::check()),
     ];
     if let Ok(policy) = &policy {
         let reach = if args.offline { Reach::Offline } else { Reach::Online };

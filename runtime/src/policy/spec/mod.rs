@@ -239,8 +239,8 @@ fn is_tenant_code(grant: &Grant) -> bool {
 /// behind one wall.
 pub fn landlock_abi(grant: &Grant, machine: &Machine) -> Result<i32, SpecRefusal> {
     if machine.landlock_abi == 0 && is_tenant_code(grant) {
-        let cause = "it never runs without Landlock, and this kernel has no Landlock".into();
-        return Err(SpecRefusal { cause, fix: GET_LANDLOCK.into() });
+        let cause = "it never runs without Landlock, and this kernel has no Landlock that works";
+        return Err(SpecRefusal { cause: cause.into(), fix: GET_LANDLOCK.into() });
     }
     Ok(machine.landlock_abi)
 }

@@ -89,8 +89,9 @@ impl<'a> Mounter<'a> {
                 return Ok(mounts::mount(c"devpts", &target, libc::MS_NOSUID, &options)?);
             }
             Mount::Machine(access) => (Tree::of(path, Depth::WithSubmounts)?, *access),
+            // These are the run's own, so the options of the disk that holds them do not count.
             Mount::Own(own, access) => {
-                (Tree::of(&own.canonicalize()?, Depth::OneFileSystem)?, *access)
+                (Tree::of(&own.canonicalize()?, Depth::OneFileSystem)?.executable(), *access)
             }
             Mount::Program(program) => (Tree::of(program, Depth::OneFileSystem)?, Access::ReadOnly),
         };
