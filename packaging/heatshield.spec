@@ -30,6 +30,7 @@ Conflicts:      openstack-heat-agents python3-heat-agent
 %description compat
 Links os-collect-config, os-refresh-config, os-apply-config, heat-config-notify
 and os-collect-config.service to heatshield, for scripts that call them.
+A name that a Python agent has is left to it.
 
 %install
 for package in heatshield heatshield-compat; do
@@ -48,9 +49,19 @@ if tonumber(arg[2]) == 0 and posix.access("/bin/sh", "x") then
     os.execute("/usr/libexec/heatshield/lifecycle removing")
 end
 
-%post compat -p <lua>
-if posix.access("/run/systemd/system") then
-    os.execute("systemctl daemon-reload")
+%posttrans compat -p <lua>
+-- This comes after an upgrade has removed the links that earlier packages had as files.
+if posix.access("/bin/sh", "x") then
+    os.execute("/usr/libexec/heatshield/lifecycle linking")
+else
+    rpm.execute("/usr/bin/heatshield", "--root", "/", "links", "--install")
+end
+
+%preun compat -p <lua>
+if tonumber(arg[2]) == 0 and posix.access("/bin/sh", "x") then
+    os.execute("/usr/libexec/heatshield/lifecycle unlinking")
+elseif tonumber(arg[2]) == 0 then
+    rpm.execute("/usr/bin/heatshield", "--root", "/", "links", "--remove")
 end
 
 %files -f heatshield.files

@@ -16,7 +16,7 @@ if ! echo "$sha256  $work/tarball" | sha256sum --check --status; then
 fi
 tar -xzf "$work/tarball" -C "$work" --strip-components=1
 sh "$work/install"
-heatshield links /usr/local/bin
+/usr/local/libexec/heatshield/lifecycle linking
 
 sed 's/^|//' >/etc/heatshield/policy.toml <<'END'
 |@policy@
@@ -24,4 +24,9 @@ END
 for group in $groups; do
     heatshield hook enable --yes "$group"
 done
+# Two agents would race for each deployment.
+if ! systemctl --quiet is-enabled heatshield.service; then
+    echo "heatshield: this image has the Python agent, which stays in charge; see migrating.md" >&2
+    exit 1
+fi
 systemctl start --no-block heatshield.service

@@ -5,16 +5,18 @@
 //! rendered files and Heat's answer cannot disagree.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::journal::{Journal, State};
-use crate::model::document::{DEPLOYMENTS, SETTINGS};
+use crate::model::document::{self, DEPLOYMENTS, SETTINGS};
 use crate::model::{Deployment, DeploymentId, Kind, Outcome, Raw};
 use crate::paths::Paths;
 use crate::policy::Policy;
+use crate::settings::{Arguments, Settings};
 use crate::{signal, signing};
 
 /// With these a config could redirect the agent or replace Heat's list.
@@ -51,7 +53,26 @@ pub struct Merger {
     journal: Journal,
     /// The error is why no config at all is merged.
     policy: Result<Policy, String>,
+    /// Why a config is refused unless it is merged already, where policy does not say.
+    closed: Option<Closed>,
     pub decisions: Decisions,
+}
+
+struct Closed {
+    refusal: String,
+    cache: Option<PathBuf>,
+}
+
+impl Closed {
+    /// Either agent caches each config that it merges, and notes it as `.last` after a good refresh.
+    fn has_merged(&self, deployment: &Deployment) -> bool {
+        let name = deployment.name();
+        let Some(cache) = self.cache.as_ref().filter(|_| !name.contains('/')) else { return false };
+        let content = |config: &Raw| without_reserved_keys(config).parse().ok();
+        let cached = document::read_raw(&cache.join(format!("{name}.json.last"))).ok();
+        let cached = cached.and_then(|cached| content(&cached));
+        cached.is_some() && cached == content(&(&deployment.document["config"]).into())
+    }
 }
 
 impl Merger {
@@ -60,12 +81,18 @@ impl Merger {
             format!("nothing runs until the server's policy is mended: {error:#}")
         });
         let policy_error = policy.as_ref().err().cloned();
+        let mut closed = None;
         let policy = policy.and_then(|policy| match policy.check_merging(paths) {
             Ok(()) => Ok(policy),
-            Err(refusal) => Err(format!("{refusal:#}")),
+            Err(refusal) if policy.merge_config.is_some() => Err(format!("{refusal:#}")),
+            Err(refusal) => {
+                let cache = Settings::load(paths, &Arguments::default()).map(|it| it.cachedir);
+                closed = Some(Closed { refusal: format!("{refusal:#}"), cache: cache.ok() });
+                Ok(policy)
+            }
         });
         let decisions = Decisions { policy_error, ..Decisions::default() };
-        Self { paths: paths.clone(), journal: Journal::new(paths), policy, decisions }
+        Self { paths: paths.clone(), journal: Journal::new(paths), policy, closed, decisions }
     }
 
     /// Decides, and notes the decision. A deployment of another kind has no config to merge, and
@@ -95,6 +122,10 @@ impl Merger {
             "it was refused before; `heatshield retry {id}` asks again"
         );
         let policy = self.policy.as_ref().map_err(|refusal| anyhow::anyhow!("{refusal}"))?;
+        // A default must not take away what the server had when it changed agents.
+        if let Some(closed) = self.closed.as_ref().filter(|it| !it.has_merged(deployment)) {
+            bail!("{}", closed.refusal);
+        }
         let config = &deployment.document["config"];
         // A refusal by policy is no withdrawal. Another config under the same id gains nothing.
         let has_succeeded = || {

@@ -140,6 +140,17 @@ impl Paths {
         self.at("/var/lib/cloud/data/instance-id")
     }
 
+    /// The standard directory of the refresh's phases, and the one of old images.
+    pub fn refresh_bases(&self) -> [PathBuf; 2] {
+        ["/usr/libexec/os-refresh-config", "/opt/stack/os-config-refresh"].map(|dir| self.at(dir))
+    }
+
+    /// The one of those that counts on this machine.
+    pub fn refresh_base(&self) -> PathBuf {
+        let [standard, old] = self.refresh_bases();
+        if old.is_dir() && !standard.is_dir() { old } else { standard }
+    }
+
     pub fn refresh_lock(&self) -> PathBuf {
         self.at("/var/run/os-refresh-config.lock")
     }

@@ -9,6 +9,7 @@ mod authors;
 mod chain;
 mod doctor;
 mod layers;
+mod migration;
 mod operator;
 mod parsers;
 mod patterns;

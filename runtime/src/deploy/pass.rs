@@ -13,7 +13,7 @@ use super::step::{Facts, Occasion, Step, next_step};
 use super::{Observer, Report, Runner, Server, Setup, approval};
 use crate::files;
 use crate::journal::{Claim, Lock, Marker, State};
-use crate::merge::Decisions;
+use crate::merge::{Decision, Decisions};
 use crate::model::{Deployment, DeploymentId, Entry, Kind, Outcome};
 use crate::policy::OnInterrupt;
 use crate::run::stop;
@@ -257,6 +257,14 @@ impl<'a> Pass<'a> {
             let Some(decision) = decisions.get(&entry.id) else { continue };
             let (deployment, marker) = (entry.open(), self.python_marker(&entry.id));
             let is_new = || journal.state(&entry.id) == State::New;
+            // Heat has had its answer, so only the log can say that the keys are gone.
+            let has_failed = |result: Outcome| result.failure_reason(&deployment).is_some();
+            if let Decision::Refused(why) = decision
+                && marker.exists()
+                && !journal.result(&entry.id).ok().flatten().is_some_and(has_failed)
+            {
+                tracing::warn!("{} has been answered before, but {why}", entry.id);
+            }
             // Beside a result of ours the marker is ours too, and another run was asked for.
             if is_new() && marker.exists() && !journal.result_path(&entry.id).exists() {
                 observer.finished(Report::skipped(&deployment, "already deployed"));

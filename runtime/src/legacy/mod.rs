@@ -8,6 +8,7 @@ mod hook;
 mod os_apply_config;
 pub mod os_collect_config;
 mod os_refresh_config;
+pub mod python_agent;
 mod rebuild_deployed;
 mod systemctl;
 mod without_systemd;

@@ -24,7 +24,7 @@ pub use advice::FromPattern;
 use limits::Count;
 pub use limits::{Cpu, Limit, LimitedBy, Limits};
 pub use machine::{Machine, User};
-pub use merging::STOCK_TEMPLATES;
+pub use merging::{STOCK_PARTS, STOCK_TEMPLATES};
 pub use pattern::{Pattern, TableName};
 pub use rules::{Accept, Changes, Grant, OnInterrupt, OnWithdraw, PolicyPath, Rules};
 pub use source::{Provider, Source};

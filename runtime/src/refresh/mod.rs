@@ -54,10 +54,7 @@ const BASE_VARIABLE: &str = "OS_REFRESH_CONFIG_BASE_DIR";
 
 /// The directory that holds the phases.
 pub fn base(paths: &Paths) -> PathBuf {
-    let standard = paths.at("/usr/libexec/os-refresh-config");
-    let old = paths.at("/opt/stack/os-config-refresh");
-    let default = if old.is_dir() && !standard.is_dir() { old } else { standard };
-    paths::from_env(BASE_VARIABLE).unwrap_or(default)
+    paths::from_env(BASE_VARIABLE).unwrap_or_else(|| paths.refresh_base())
 }
 
 /// Runs every phase, and then answers the deployments that still wait, whatever happened.

@@ -5,6 +5,7 @@ mod element;
 mod files;
 mod guest;
 mod labs;
+mod migration;
 mod sdks;
 mod source;
 mod stock_image;

@@ -46,22 +46,10 @@ impl Contents {
         Ok(())
     }
 
-    /// The package `heatshield-compat`, for `/usr`. The binary says which names it answers to.
+    /// The package `heatshield-compat`, for `/usr`. Its scripts make the links: as files of the
+    /// package, they would overwrite those of a Python agent that no package owns.
     pub fn old_names(&self, dir: &Path) -> Result<()> {
-        let bin = dir.join("bin");
-        output(self.arch.command(&self.binary).arg("--root").arg(dir).arg("links").arg(&bin))?;
-        for found in list(&bin)? {
-            fs::remove_file(&found)?;
-            let name = name(&found);
-            match name.starts_with(|first: char| first.is_ascii_digit()) {
-                true => {
-                    let parts = dir.join("libexec/os-refresh-config/configure.d");
-                    link("../../../bin/heatshield", &parts.join(name))?;
-                }
-                false => link("heatshield", &found)?,
-            }
-        }
-        link("heatshield.service", &dir.join("lib/systemd/system/os-collect-config.service"))
+        link("heatshield", &dir.join("share/doc/heatshield-compat"))
     }
 }
 

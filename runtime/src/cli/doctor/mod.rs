@@ -4,6 +4,7 @@ mod hardening;
 mod heat;
 mod hooks;
 mod machine;
+mod migration;
 mod permissions;
 mod signing;
 
@@ -72,6 +73,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     if let Ok(policy) = &policy {
         let reach = if args.offline { Reach::Offline } else { Reach::Online };
         checks.push(("hooks", hooks::check(paths, policy, reach)));
+        checks.push(("migration", migration::check(paths, policy)));
     }
     checks.push(("agent", machine::agent(paths, args.offline)));
     if let (Ok(settings), false) = (&settings, args.offline) {
