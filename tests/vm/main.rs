@@ -10,6 +10,7 @@ mod lab;
 
 mod accounts;
 mod cgroups;
+mod containers;
 mod guest;
 mod life;
 mod nginx;

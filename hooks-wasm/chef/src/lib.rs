@@ -8,6 +8,13 @@ use heatshield_hook::{Context, Deployment, Error, Outputs, Result, Value, files,
 
 heatshield_hook::hook!(apply);
 
+/// Every product of Chef's exits so while its licence is not accepted.
+const LICENCE_NOT_ACCEPTED: i32 = 172;
+const HOW_TO_ACCEPT: &str = "chef-client exited 172, which means that nobody has accepted Chef's \
+    licence on this server. If its owner agrees to https://www.chef.io/end-user-license-agreement/, \
+    they can add `Environment=CHEF_LICENSE=accept` under [Service] with `systemctl edit \
+    heatshield`, restart the agent and deploy again";
+
 /// The inputs that do not become attributes of the node.
 const NOT_ATTRIBUTES: [&str; 8] = [
     "environment",
@@ -45,7 +52,11 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
     let mut chef = Command::new("chef-client");
     chef.args(["-z", "--config"]).arg(client_rb).arg("-j").arg(node);
     let status = chef.env("heat_outputs_path", outputs.prefix()).run()?;
-    outputs.read()?.exit(status)
+    let outputs = outputs.read()?;
+    if status == LICENCE_NOT_ACCEPTED {
+        return Err(Error::new(HOW_TO_ACCEPT).with_status(status).with_outputs(outputs));
+    }
+    outputs.exit(status)
 }
 
 fn attributes(deployment: &Deployment) -> Result<Value> {

@@ -38,7 +38,7 @@ fn command(step: &Step, deployment: &Deployment) -> Result<Command> {
     let mut command = docker();
     match &step.action {
         Action::Run { image } => {
-            command.args(["run", "--name", &free_name(&step.name)?]);
+            command.args(["run", "--name", &free_name(step, image)?]);
             for label in labels(&step.name, deployment) {
                 command.args(["--label", &label]);
             }
@@ -65,18 +65,27 @@ fn labels(name: &str, deployment: &Deployment) -> [String; 5] {
     ]
 }
 
-/// `wanted`, or a stand-in while an older container has that name. `prune` renames it later.
-fn free_name(wanted: &str) -> Result<String> {
-    let mut name = wanted.to_owned();
+/// The step's name, or a stand-in while an older container has that. `prune` renames it later.
+fn free_name(step: &Step, image: &str) -> Result<String> {
+    let wanted = &step.name;
+    // A plain `inspect`, as the Python hook runs it, also finds images, volumes and networks.
+    let is_ambiguous =
+        image.contains(wanted) || step.flags.iter().any(|flag| flag.contains(wanted));
+    let mut name = wanted.clone();
     for _ in 0..NAME_ATTEMPTS {
-        let found = docker().args(["inspect", "--format", "exists", &name]).capture()?;
-        if found.code != 0 || found.stdout.is_empty() {
+        if !exists(&[], &name)? || is_ambiguous && !exists(&["--type", "container"], &name)? {
             return Ok(name);
         }
         let suffix: String = std::iter::repeat_with(fastrand::alphanumeric).take(8).collect();
         name = format!("{wanted}-{}", suffix.to_ascii_lowercase());
     }
     bail!("`docker inspect` says that {NAME_ATTEMPTS} names for {wanted:?} are all taken")
+}
+
+fn exists(options: &[&str], name: &str) -> Result<bool> {
+    let found =
+        docker().arg("inspect").args(options).args(["--format", "exists", name]).capture()?;
+    Ok(found.code == 0 && !found.stdout.is_empty())
 }
 
 /// The name under which this deployment started a container, if it did.

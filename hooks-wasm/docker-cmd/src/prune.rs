@@ -15,7 +15,7 @@ pub fn prune(_: &Path, current: &[Deployment]) -> Result<()> {
 
 fn remove_stale(current: &[Deployment]) -> Result<()> {
     let managed = format!("label={MANAGED}");
-    let ids = ask(&["ps", "-a", "--filter", &managed, "--format", r#"{{.Label "config_id"}}"#])?;
+    let ids = with_label(&["--filter", &managed], "", "config_id")?;
     let mut stale = BTreeSet::from_iter(ids.split_whitespace());
     for deployment in current {
         stale.remove(deployment.id.as_str());
@@ -31,7 +31,7 @@ fn remove_stale(current: &[Deployment]) -> Result<()> {
 }
 
 fn restore_names() -> Result<()> {
-    let listing = ask(&["ps", "-a", "--format", r#"{{.Names}} {{.Label "container_name"}}"#])?;
+    let listing = with_label(&[], "{{.Names}} ", "container_name")?;
     let containers = listing.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
     let containers = BTreeSet::from_iter(containers);
     let mut taken = BTreeSet::from_iter(containers.iter().map(|(name, _)| *name));
@@ -42,6 +42,16 @@ fn restore_names() -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A line for each container: the template `before`, and then the value of a label.
+fn with_label(filters: &[&str], before: &str, label: &str) -> Result<String> {
+    let list = |lookup: &str| {
+        let format = [before, "{{", lookup, " \"", label, "\"}}"].concat();
+        ask(&[&["ps", "-a"], filters, &["--format", &format]].concat())
+    };
+    // Podman 4 has no `.Label`. Its `.Labels` is a map, where docker's is text.
+    list(".Label").or_else(|error| list("index .Labels").map_err(|_| error))
 }
 
 /// What a docker command prints, if it succeeds.

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use heatshield_hook::{Context, Deployment, Result, Value, bail, json, serde_json, tool};
+use heatshield_hook::{Context, Deployment, Result, Value, bail, json, serde_json};
 
+use crate::services::{self, parse};
 use crate::{COMPOSE_FILE, python};
 
 const SHAPE: &str =
@@ -48,11 +49,8 @@ pub fn wanted(deployment: &Deployment) -> Result<Vec<(PathBuf, String)>> {
     Ok(wanted)
 }
 
-/// Services are at the top in the first compose format, and under `services` in later ones.
 fn used_by_services(config: &Value) -> HashSet<PathBuf> {
-    let tables = [config, &config["services"]].into_iter().filter_map(Value::as_object);
-    let services = tables.flat_map(|table| table.values());
-    let entries = services.flat_map(|service| match &service["env_file"] {
+    let entries = services::of(config).flat_map(|service| match &service["env_file"] {
         Value::Array(entries) => entries.as_slice(),
         entry => std::slice::from_ref(entry),
     });
@@ -64,10 +62,4 @@ fn used_by_services(config: &Value) -> HashSet<PathBuf> {
 
 fn without_dots(name: &str) -> PathBuf {
     Path::new(name).components().filter(|part| *part != Component::CurDir).collect()
-}
-
-fn parse(text: &str) -> Result<Value> {
-    let mut yaml: serde_norway::Value = serde_norway::from_str(tool::without_bom(text))?;
-    yaml.apply_merge()?;
-    Ok(serde_json::to_value(yaml)?)
 }

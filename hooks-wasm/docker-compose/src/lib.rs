@@ -1,14 +1,15 @@
 //! The group `docker-compose`: the config is the compose file of a project named as the deployment.
 
+mod compose;
 mod env_files;
 mod python;
+mod services;
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heatshield_hook::process::Command;
-use heatshield_hook::{Deployment, Outputs, Result, bail, files, tool};
+use heatshield_hook::{Deployment, Outputs, Result, files, tool};
 
 heatshield_hook::hook!(apply, prune);
 
@@ -26,7 +27,7 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
         files::create_dir(path.parent().unwrap_or(&project), 0o700)?;
         files::write(path, content, 0o600)?;
     }
-    Outputs::new().exit(compose(&project).args(["up", "-d", "--no-build"]).run()?)
+    Outputs::new().exit(compose::run(&project, &["up", "-d", "--no-build"])?)
 }
 
 /// One project's trouble is only a warning, since a failure would hold up every deployment.
@@ -59,15 +60,11 @@ fn write_project(config_dir: &Path, deployment: &Deployment) -> Result<PathBuf> 
 }
 
 fn kill(project: &Path) -> Result<()> {
-    let finished = compose(project).arg("kill").capture()?;
-    if finished.code != 0 {
-        bail!("status {}: {}", finished.code, finished.stderr_text().trim());
+    let file = project.join(COMPOSE_FILE);
+    compose::quietly(project, "kill")?;
+    let config = services::parse(&fs::read_to_string(&file)?).unwrap_or_default();
+    if services::of(&config).any(services::outlasts_a_kill) {
+        compose::quietly(project, "down")?;
     }
-    Ok(fs::remove_file(project.join(COMPOSE_FILE))?)
-}
-
-fn compose(project: &Path) -> Command {
-    let mut command = tool::command("HEAT_DOCKER_COMPOSE_CMD", "docker-compose");
-    command.current_dir(project);
-    command
+    Ok(fs::remove_file(file)?)
 }

@@ -202,8 +202,9 @@ fn prepare(document: &mut Value) -> Result<Kind> {
 fn check_shape(document: &Value) -> Result<()> {
     for key in ["inputs", "outputs"] {
         let list = &document[key];
+        // The Python agent only loops over these, so an empty object is as good as an empty list.
         ensure!(
-            (list.is_null() || list.is_array())
+            (list.is_null() || list.is_array() || list.as_object().is_some_and(Map::is_empty))
                 && items(list).iter().all(|item| item["name"].is_string()),
             "`{key}` must be a list of objects, each with a `name`"
         );

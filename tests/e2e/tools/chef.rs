@@ -15,6 +15,20 @@ fn run_list(options: Value) -> Value {
 }
 
 #[test]
+fn only_the_owner_accepts_the_licence_and_the_failure_says_how() {
+    let host = host();
+    host.fake("chef-client", r#"[ "$CHEF_LICENSE" = accept ] || exit 172"#);
+    let applied = host.deploy(&run_list(json!({})).with_input("CHEF_LICENSE", "accept"));
+    applied.failed_with("Environment=CHEF_LICENSE=accept");
+    assert_eq!(applied.signal()["deploy_status_code"], 172);
+    let given = host.calls().concat() + &host.read(&format!("{DIR}/client.rb"));
+    assert!(!given.contains("license"), "{given}");
+
+    let mut apply = host.apply_command(&run_list(json!({})));
+    host.run(apply.env("CHEF_LICENSE", "accept")).applied()[0].complete();
+}
+
+#[test]
 fn inputs_become_attributes_and_stay_text_in_ruby() {
     let host = host();
     let deployment = run_list(json!({"kitchen": "https://git.example/k"}))

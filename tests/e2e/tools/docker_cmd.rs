@@ -71,6 +71,17 @@ fn a_name_in_use_gets_a_suffix() {
 }
 
 #[test]
+fn an_image_or_a_volume_does_not_take_a_containers_name() {
+    let host = host("");
+    for settings in [json!({"image": "taken"}), json!({"image": "i", "volumes": "taken:/data"})] {
+        host.deploy(&containers(json!({"taken": settings}))).complete();
+        let calls = host.calls();
+        assert_eq!(calls[1], "docker inspect --type container --format exists taken");
+        assert_contains(&calls[2], "docker run --name taken --label");
+    }
+}
+
+#[test]
 fn every_entry_runs_and_the_last_unexpected_status_is_the_result() {
     let host = host(r#"printf "$3"; exit "$4""#);
     let exec = |out: &str, code: i32| json!({"action": "exec", "command": ["c", out, code]});

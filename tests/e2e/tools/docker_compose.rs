@@ -28,6 +28,32 @@ fn apply_alone_writes_the_compose_file_and_starts_the_project() {
 }
 
 #[test]
+fn dockers_own_compose_is_used_only_where_no_other_is_installed_or_named() {
+    let host = Host::granting("docker-compose");
+    host.fake("docker", "echo no such command >&2; exit 1");
+    host.deploy(&project("p", "a: {}"))
+        .failed_with("Install either")
+        .failed_with("no such command");
+    assert_eq!(host.calls(), ["docker compose version"]);
+
+    host.fake("docker", r#"[ "$2" = version ] || cat docker-compose.yml"#);
+    assert_eq!(host.deploy(&project("p", "b: {}")).complete()["deploy_stdout"], "b: {}");
+    assert_eq!(host.calls(), ["docker compose version", "docker compose up -d --no-build"]);
+
+    let mut apply = host.apply_command(&project("p", "a: {}"));
+    let applied = host.run(apply.env("HEAT_DOCKER_COMPOSE_CMD", "mine")).applied();
+    applied[0].failed_with("mine is not installed");
+    assert_eq!(host.calls(), [""; 0]);
+}
+
+#[test]
+fn an_empty_object_counts_as_no_inputs() {
+    let host = host();
+    host.deploy(&project("p", "a: {}").with("inputs", json!({}))).complete();
+    assert_eq!(host.calls(), ["docker-compose up -d --no-build"]);
+}
+
+#[test]
 fn the_env_files_that_services_use_are_written() {
     let files = json!([
         {"file_name": "./a.env", "content": "A='1'\n"},

@@ -48,6 +48,66 @@ fn containers_of_unlisted_deployments_go_and_free_names_are_taken_back() {
 }
 
 #[test]
+fn labels_are_read_as_podman_has_them_where_dockers_way_fails() {
+    let host = Host::granting("docker-cmd");
+    host.fake(
+        "docker",
+        r#"case "$*" in
+            *'{{.Label '*) echo "can't evaluate field Label" >&2; exit 125 ;;
+            *'{{index .Labels "config_id"}}') echo old ;;
+            *config_id=old) echo c1 ;;
+            *'{{.Names}} {{index .Labels "container_name"}}') echo web-a web ;;
+        esac"#,
+    );
+    let log = clean_up(&host, "docker-cmd", json!([]));
+    let changes = host.calls().into_iter().filter(|call| !call.starts_with("docker ps"));
+    assert_eq!(Vec::from_iter(changes), ["docker rm -f c1", "docker rename web-a web"]);
+    assert!(!log.contains("evaluate"), "{log}");
+}
+
+#[test]
+fn the_compose_part_needs_only_a_name_and_a_config() {
+    let host = Host::granting("docker-compose");
+    let bare = |name: &str| json!({"name": name, "group": "docker-compose", "config": {"a": {}}});
+    let list = json!([
+        bare("a").with("inputs", json!({})),
+        bare("b").with("id", "not/an id"),
+        bare("c").with("inputs", json!([{"name": "no value"}])).with("options", 1),
+        bare("other").with("group", "script"),
+    ]);
+    clean_up(&host, "docker-compose", list);
+    for name in ["a", "b", "c"] {
+        assert_eq!(host.read(&format!("{DIR}/{name}/docker-compose.yml")), "a: {}\n");
+    }
+    assert!(!host.path(&format!("{DIR}/other")).exists());
+
+    host.policy(&format!("[hook.docker-compose]\nexec = 'host'\n{SIGNED_BY_LAB}"));
+    host.new_key("lab");
+    clean_up(&host, "docker-compose", json!([bare("unsigned")]));
+    assert!(!host.path(&format!("{DIR}/unsigned")).exists());
+}
+
+#[test]
+fn only_a_project_that_a_kill_would_not_end_is_taken_down() {
+    let host = Host::granting("docker-compose");
+    host.fake("docker-compose", "");
+    for (service, verbs) in [
+        ("restart: unless-stopped", &["kill"][..]),
+        ("restart: always", &["kill", "down"]),
+        ("deploy: {restart_policy: {condition: any}}", &["kill", "down"]),
+        ("container_name: web", &["kill", "down"]),
+    ] {
+        host.write(
+            &format!("{DIR}/old/docker-compose.yml"),
+            format!("services:\n a:\n  {service}"),
+        );
+        clean_up(&host, "docker-compose", json!([]));
+        let expected = Vec::from_iter(verbs.iter().map(|verb| format!("docker-compose {verb}")));
+        assert_eq!(host.calls(), expected, "{service}");
+    }
+}
+
+#[test]
 fn a_missing_docker_is_only_a_warning() {
     let log = clean_up(&Host::granting("docker-cmd"), "docker-cmd", json!([]));
     assert_contains(log, "docker is not installed");

@@ -20,6 +20,10 @@ use crate::workspace::try_hard_bound;
 /// What systemd gives the agent.
 const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// Where docker finds the program behind `docker compose`.
+const DOCKER_PLUGINS: &str = "/root/.docker/cli-plugins:/usr/local/lib/docker/cli-plugins:\
+    /usr/local/libexec/docker/cli-plugins:/usr/lib/docker/cli-plugins:/usr/libexec/docker/cli-plugins";
+
 /// Built-in hook, the program that it runs, and the variable that names another.
 const TOOLS: [(&str, &str, Option<&str>); 8] = [
     ("ansible", "ansible-playbook", Some("HEAT_ANSIBLE_CMD")),
@@ -184,7 +188,8 @@ fn lacks_tool(hook: &Hook, paths: &Paths) -> Option<Finding> {
         TOOLS.iter().find(|(name, ..)| hook.provider == Provider::Builtin((*name).into()))?;
     let program = variable.and_then(paths::from_env).unwrap_or(default.into());
     let shown = program.display();
-    if find(&program, env::split_paths(SERVICE_PATH)).is_some() {
+    let plugins = env::split_paths(DOCKER_PLUGINS).filter(|_| *default == "docker-compose");
+    if find(&program, env::split_paths(SERVICE_PATH).chain(plugins)).is_some() {
         return None;
     }
     let ours = env::var_os("PATH").filter(|_| hook.grant.exec == Exec::Host).unwrap_or_default();
