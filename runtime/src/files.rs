@@ -94,16 +94,6 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     publish(filled(path, content.as_ref(), mode)?, path)
 }
 
-/// Like [`write`], but the caller is to [`sync_parent`]. Until then a power cut may undo it, whole.
-pub fn write_content(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
-    let draft = filled(path, content.as_ref(), mode)?;
-    draft
-        .as_file()
-        .sync_all()
-        .and_then(|()| rename(draft, path))
-        .with_context(|| failed_to_write(path))
-}
-
 /// Like [`write`], without waiting for the disk. For files that a power cut may damage.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     rename(filled(path, content.as_ref(), mode)?, path).with_context(|| failed_to_write(path))

@@ -80,7 +80,7 @@ fn connect_first(
 }
 
 /// Reads a `sockaddr_in` or a `sockaddr_in6`.
-fn parse_address(bytes: &[u8]) -> Option<SocketAddr> {
+pub fn parse_address(bytes: &[u8]) -> Option<SocketAddr> {
     let (family, rest) = bytes.split_first_chunk()?;
     let (port, rest) = rest.split_first_chunk()?;
     let ip = match u16::from_ne_bytes(*family).into() {

@@ -17,6 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 
+pub(super) use self::connects::parse_address;
 use crate::capability::http::Refusal;
 use crate::confine::namespaces::{add_to_loopback, in_network};
 use crate::confine::notify::Listener;

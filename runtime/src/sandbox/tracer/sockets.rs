@@ -1,12 +1,13 @@
 //! Calls on sockets. One that reaches a server of the run's own is of no interest.
 
 use std::fs;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 
 use super::{Recorder, about, descriptor, is_login_tool, program};
 use crate::confine::trace::Call;
 use crate::paths::normalized;
+use crate::sandbox::network::parse_address;
 
 /// Logs, and caches of names that programs try in passing and can do without.
 #[rustfmt::skip]
@@ -32,7 +33,7 @@ impl Recorder {
                 let (family, rest) = address.split_first_chunk()?;
                 match i32::from(u16::from_ne_bytes(*family)) {
                     libc::AF_UNIX => self.connect_by_name(call, rest),
-                    family => self.connect_to(call, internet_address(family, rest)?),
+                    _ => self.connect_to(call, parse_address(&address)?),
                 }
             }
             libc::SYS_socket => match (first as i32, second as i32 & 0xf, third as i32) {
@@ -93,17 +94,6 @@ impl Recorder {
             self.unseen("socket", &format!("UDP to {address}"));
         }
     }
-}
-
-/// `rest` is a socket address without its family.
-fn internet_address(family: i32, rest: &[u8]) -> Option<SocketAddr> {
-    let (port, rest) = rest.split_first_chunk()?;
-    let ip = match family {
-        libc::AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
-        libc::AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
-        _ => return None,
-    };
-    Some(SocketAddr::new(ip.to_canonical(), u16::from_be_bytes(*port)))
 }
 
 /// Such as `TCP`, `UDPv6` or `NETLINK`, for the socket in a call's first argument.
