@@ -19,9 +19,11 @@ impl Engine {
         guest.policy("[hook.docker-cmd]\nexec = 'host'\n[hook.docker-compose]\nexec = 'host'");
         install(guest, &format!("busybox-static {package}"));
         if package == "docker.io" {
+            // Docker starts no container without its parser, on a kernel that has AppArmor.
+            install(guest, "apparmor");
             // Other tests reboot this guest, and should not wait for docker.
             let units = "containerd.service docker.service docker.socket";
-            guest.sh(&format!("systemctl disable {units}; systemctl start {units}")).ok();
+            guest.sh(&format!("systemctl disable apparmor {units}; systemctl start {units}")).ok();
         }
         let image = "mkdir -p /run/box/bin; cp /bin/busybox /run/box/bin
             ln -sf busybox /run/box/bin/sh
