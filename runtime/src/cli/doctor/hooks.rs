@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::Finding;
 use super::signing::{signers, ways_round};
+use super::{Finding, hardening};
 use crate::catalog::{Catalog, EACH_ITS_OWN, Hook, signature};
 use crate::files;
 use crate::http::Client;
@@ -19,6 +19,10 @@ use crate::workspace::try_hard_bound;
 
 /// What systemd gives the agent.
 const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Where docker finds the program behind `docker compose`.
+const DOCKER_PLUGINS: &str = "/root/.docker/cli-plugins:/usr/local/lib/docker/cli-plugins:\
+    /usr/local/libexec/docker/cli-plugins:/usr/lib/docker/cli-plugins:/usr/libexec/docker/cli-plugins";
 
 /// Built-in hook, the program that it runs, and the variable that names another.
 const TOOLS: [(&str, &str, Option<&str>); 8] = [
@@ -153,6 +157,10 @@ fn examine(
             )
         }));
     }
+    if reach != Reach::PolicyAlone {
+        missing.extend(hardening::stuck_native_hook(&spec));
+        missing.extend(hardening::read_only_grants(&spec));
+    }
     let prunes = is_pattern && hook.as_ref().is_some_and(|hook| hook.component.manifest.prune);
     let unpruned = prunes.then(|| {
         let message = "its hook cleans up after withdrawn deployments, but not for a pattern";
@@ -180,7 +188,8 @@ fn lacks_tool(hook: &Hook, paths: &Paths) -> Option<Finding> {
         TOOLS.iter().find(|(name, ..)| hook.provider == Provider::Builtin((*name).into()))?;
     let program = variable.and_then(paths::from_env).unwrap_or(default.into());
     let shown = program.display();
-    if find(&program, env::split_paths(SERVICE_PATH)).is_some() {
+    let plugins = env::split_paths(DOCKER_PLUGINS).filter(|_| *default == "docker-compose");
+    if find(&program, env::split_paths(SERVICE_PATH).chain(plugins)).is_some() {
         return None;
     }
     let ours = env::var_os("PATH").filter(|_| hook.grant.exec == Exec::Host).unwrap_or_default();
@@ -192,7 +201,7 @@ fn lacks_tool(hook: &Hook, paths: &Paths) -> Option<Finding> {
         }),
         None if *default == "os-apply-config" => Some(Finding::problem(
             format!("{shown} is not installed"),
-            "install heatshield-compat, or run `heatshield links /usr/local/bin`",
+            "install heatshield-compat, or run `heatshield links --install`",
         )),
         None => Some(Finding::problem(
             format!("{shown} is not installed"),
