@@ -258,13 +258,14 @@ fn state_without_a_record_is_known_by_its_cache_or_its_journal() {
 
 #[test]
 fn state_without_a_record_stays_on_a_deployed_server_that_has_an_outer_stacks_boot_data() {
-    let (node, deployed, unsent) = used_disk();
+    let (node, deployed, _) = used_disk();
     for lost in [RECORD, CACHE, BACKUP] {
         heatshield::files::remove_tree(&node.path(lost)).unwrap();
     }
     node.poll(&deployed.url());
     Server::new().boot(&node);
-    goes_on_as(&deployed, &node, &unsent);
+    node.agent_once();
+    assert_eq!((node.read("runs"), recorded(&node)), ("original\nlater\n".into(), 2));
 }
 
 #[test]
