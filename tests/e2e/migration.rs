@@ -116,11 +116,14 @@ fn the_names_that_a_removed_agent_has_freed_are_linked_and_its_leftovers_spared(
 fn a_drop_in_that_starts_the_python_agent_never_gets_to_start_it_in_our_place() {
     let (node, links) = image();
     let drop_in = "etc/systemd/system/os-collect-config.service.d/venv.conf";
-    node.write(drop_in, "[Service]\nExecStart=\nExecStart=/srv/venv/bin/os-collect-config\n");
+    node.write(drop_in, "[Service]\nEnvironment=\"PATH=/srv/tools:/usr/bin\"\nExecStart=\nExecStart=-/srv/venv/bin/python -m x\n");
+    node.write("srv/tools/os-apply-config", "theirs");
     node.write("srv/venv/bin/os-collect-config", "theirs");
     assert_contains(links(&node, &["--install"]).ok(), "venv.conf would then apply");
     assert!(!node.path("usr/lib/systemd/system/os-collect-config.service").exists());
-    assert!(!node.path("usr/bin/os-collect-config").exists());
+    let is_linked = |name| node.path("usr/bin").join(name).exists();
+    let names = ["os-collect-config", "os-apply-config", "heat-config-notify"];
+    assert_eq!(names.map(is_linked), [false, false, true]);
 }
 
 #[test]

@@ -42,11 +42,7 @@ impl Search {
         }
         elsewhere.push(paths.at("/opt/bin"));
         // The unit knows of an environment that is anywhere else.
-        let started = unit_settings(paths).into_iter().filter(|line| line.key == "ExecStart");
-        elsewhere.extend(started.filter_map(|line| {
-            let program = paths.at(line.value.split_whitespace().next()?);
-            Some(program.canonicalize().ok()?.parent()?.to_owned())
-        }));
+        elsewhere.extend(unit_settings(paths).iter().flat_map(|line| dirs_named_by(line, paths)));
         Self { on_path: command_dirs(paths), elsewhere }
     }
 
@@ -58,6 +54,22 @@ impl Search {
     /// Those, and then the ones in virtual environments.
     pub fn anywhere(&self, name: &str) -> Vec<PathBuf> {
         [self.on_path(name), programs(&self.elsewhere, name)].concat()
+    }
+}
+
+/// Those of its `PATH`, and those of the programs that it starts, before and after their links.
+fn dirs_named_by(line: &Setting, paths: &Paths) -> Vec<PathBuf> {
+    let words = line.value.split([' ', '\t', ':', '=', '"', '\'']);
+    // These marks before a command tell systemd how to run it.
+    let words = words.map(|word| word.trim_start_matches(['-', '@', '+', '!']));
+    let named = words.filter(|word| word.starts_with('/')).map(|word| paths.at(word));
+    match line.key.as_str() {
+        "Environment" => named.collect(),
+        "ExecStart" => {
+            let programs = named.flat_map(|path| path.canonicalize().into_iter().chain([path]));
+            programs.filter_map(|program| program.parent().map(PathBuf::from)).collect()
+        }
+        _ => Vec::new(),
     }
 }
 
