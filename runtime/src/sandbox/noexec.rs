@@ -15,8 +15,7 @@ use crate::{confine, files};
 /// As much of a `#!` line as Linux reads.
 const LINE_LIMIT: u64 = 256;
 /// Where scripts and installers put programs that they then run.
-const PLACES_FOR_PROGRAMS: [&str; 5] =
-    ["/tmp", "/var/tmp", "/dev/shm", "/var/lib", "/var/lib/heat-config"];
+const PLACES_FOR_PROGRAMS: [&str; 4] = ["/tmp", "/var/tmp", "/var/lib", "/var/lib/heat-config"];
 
 pub fn is_noexec(path: &Path) -> bool {
     statvfs(path).is_ok_and(|found| found.f_flag.contains(StatVfsMountFlags::NOEXEC))

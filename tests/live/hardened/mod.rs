@@ -126,7 +126,7 @@ fn what_cannot_work_is_named_by_the_signal_and_by_doctor() {
 
     let said = Ran::of(&mut hardened(&node, "", &["doctor", "--offline"], "")).stdout;
     for finding in [
-        "mounted noexec: /tmp, /var/tmp, /dev/shm, /var/lib.",
+        "mounted noexec: /tmp, /var/tmp, /var/lib.",
         "/usr is mounted read-only",
         "isolated: it may write /usr/src, which is on a read-only file system",
         "compiled is no script, and its file system is mounted noexec",
