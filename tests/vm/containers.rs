@@ -170,19 +170,12 @@ fn life_of_projects(guest: &Guest, separator: char) {
     guest.deploy(&shop(2)).complete();
     assert_eq!(release(), "2\n");
 
-    // Heat gives a config that it replaces a new name, and so a new project.
-    let fixed = json!({"container_name": "blog", "network_mode": "none"});
-    guest.deploy(&project("blog-1", fixed.clone())).complete();
-    guest.deploy(&project("blog-2", fixed)).complete();
-    assert_eq!(names(guest, ""), ["blog"]);
-
-    let lasting = project("lasting", json!({"restart": "always", "network_mode": "none"}));
+    let lasting = project("lasting", json!({"network_mode": "none"}));
     guest.deploy(&lasting).complete();
     let broken = project("broken", json!({"entrypoint": "/absent", "network_mode": "none"}));
     deploy_all(guest, &[&lasting, &broken]).failed_with("/absent");
 
     withdraw_all_but(guest, &[]);
     assert_eq!(guest.sh(&format!("find {PROJECTS} -name '*.yml'")).ok(), "");
-    guest.sh("systemctl restart docker").ok();
     assert_eq!(names(guest, ""), [""; 0]);
 }

@@ -60,11 +60,7 @@ fn write_project(config_dir: &Path, deployment: &Deployment) -> Result<PathBuf> 
 }
 
 fn kill(project: &Path) -> Result<()> {
-    let file = project.join(COMPOSE_FILE);
+    // `down` would also remove the containers, and with them data that a successor may take over.
     compose::quietly(project, "kill")?;
-    let config = services::parse(&fs::read_to_string(&file)?).unwrap_or_default();
-    if services::of(&config).any(services::outlasts_a_kill) {
-        compose::quietly(project, "down")?;
-    }
-    Ok(fs::remove_file(file)?)
+    Ok(fs::remove_file(project.join(COMPOSE_FILE))?)
 }

@@ -13,10 +13,3 @@ pub fn of(config: &Value) -> impl Iterator<Item = &Value> {
     let tables = [config, &config["services"]].into_iter().filter_map(Value::as_object);
     tables.flat_map(|table| table.values())
 }
-
-/// Whether its killed container would start again with the daemon, or keep a successor's name.
-pub fn outlasts_a_kill(service: &Value) -> bool {
-    service["restart"] == "always"
-        || service["deploy"]["restart_policy"]["condition"] == "any"
-        || service["container_name"].is_string()
-}

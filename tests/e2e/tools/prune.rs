@@ -88,26 +88,6 @@ fn the_compose_part_needs_only_a_name_and_a_config() {
 }
 
 #[test]
-fn only_a_project_that_a_kill_would_not_end_is_taken_down() {
-    let host = Host::granting("docker-compose");
-    host.fake("docker-compose", "");
-    for (service, verbs) in [
-        ("restart: unless-stopped", &["kill"][..]),
-        ("restart: always", &["kill", "down"]),
-        ("deploy: {restart_policy: {condition: any}}", &["kill", "down"]),
-        ("container_name: web", &["kill", "down"]),
-    ] {
-        host.write(
-            &format!("{DIR}/old/docker-compose.yml"),
-            format!("services:\n a:\n  {service}"),
-        );
-        clean_up(&host, "docker-compose", json!([]));
-        let expected = Vec::from_iter(verbs.iter().map(|verb| format!("docker-compose {verb}")));
-        assert_eq!(host.calls(), expected, "{service}");
-    }
-}
-
-#[test]
 fn a_missing_docker_is_only_a_warning() {
     let log = clean_up(&Host::granting("docker-cmd"), "docker-cmd", json!([]));
     assert_contains(log, "docker is not installed");
