@@ -41,7 +41,8 @@ pub fn is_stuck(program: &Path) -> bool {
 }
 
 fn interpreter(script: &Path, within: &Path) -> Option<Vec<OsString>> {
-    if !is_noexec(script) {
+    // A bare name is for PATH to find. A file of that name in our working directory may be anyone's.
+    if !script.is_absolute() || !is_noexec(script) {
         return None;
     }
     let opened;

@@ -136,6 +136,14 @@ fn what_cannot_work_is_named_by_the_signal_and_by_doctor() {
 }
 
 #[test]
+fn a_bare_name_is_not_taken_from_the_working_directory() {
+    let node = Node::with_probe("exec = 'host'");
+    node.write_program("true", "#!/bin/false\n");
+    let applied = apply(&node, &[probe(&[&["run", "true"]])], "");
+    applied[0].complete();
+}
+
+#[test]
 fn a_confined_hook_cannot_have_a_first_line_read_that_it_may_not_read() {
     let node = Node::with_probe("exec = 'confined'\nread = ['/proc']");
     let secret = node.write_program("secret", "#!/bin/echo sesame\n");
