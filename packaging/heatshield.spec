@@ -49,6 +49,11 @@ if tonumber(arg[2]) == 0 and posix.access("/bin/sh", "x") then
     os.execute("/usr/libexec/heatshield/lifecycle removing")
 end
 
+%pre compat -p <lua>
+if tonumber(arg[2]) > 1 and posix.access("/bin/sh", "x") then
+    os.execute("/usr/libexec/heatshield/keep-links upgrade")
+end
+
 %posttrans compat -p <lua>
 -- This comes after an upgrade has removed the links that earlier packages had as files.
 if posix.access("/bin/sh", "x") then
@@ -61,7 +66,7 @@ end
 if tonumber(arg[2]) == 0 and posix.access("/bin/sh", "x") then
     os.execute("/usr/libexec/heatshield/lifecycle unlinking")
 elseif tonumber(arg[2]) == 0 then
-    rpm.execute("/usr/bin/heatshield", "--root", "/", "links", "--remove")
+    rpm.execute("/usr/bin/heatshield", "--root", "/", "links", "--uninstall")
 end
 
 %files -f heatshield.files

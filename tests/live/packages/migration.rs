@@ -144,6 +144,24 @@ fn the_deb_hides_no_agent_under_opt() {
 }
 
 #[test]
+fn an_upgrade_keeps_the_names_that_an_early_package_had_and_removal_spares_the_operators() {
+    let server = Server::with_python_agent("opt");
+    server
+        .sh("mkdir -p -m 755 ~/early/DEBIAN ~/early/usr/bin; cd ~/early
+            ln -s heatshield usr/bin/os-apply-config
+            printf 'Package: heatshield-compat\\nVersion: 0\\nArchitecture: all\\n' >DEBIAN/control
+            dpkg-deb --build . ../early.deb; dpkg --no-triggers -i ../early.deb")
+        .ok();
+    server.install(Format::Deb);
+    assert_eq!(server.program_behind("os-apply-config"), "heatshield");
+
+    server
+        .sh("heatshield links /usr/local/bin; dpkg --no-triggers --remove heatshield-compat")
+        .ok();
+    server.sh("test ! -L /usr/bin/os-apply-config; test -L /usr/local/bin/os-apply-config").ok();
+}
+
+#[test]
 fn the_rpm_spares_an_agent_from_pip() {
     loses_nothing("pip", Format::Rpm);
 }

@@ -34,6 +34,7 @@ impl Contents {
         // `apply` commits too, so recovery does not depend on the agent's being enabled.
         link(&format!("../{RECOVERY}"), &units.join("sysinit.target.wants").join(RECOVERY))?;
         fill("lifecycle", &dir.join("libexec/heatshield/lifecycle"), &prefix)?;
+        fill("deb/heatshield-compat/preinst", &dir.join("libexec/heatshield/keep-links"), &[])?;
 
         let (root, doc) = (workspace::root(), dir.join("share/doc/heatshield"));
         put(&doc.join("copyright"), fs::read_to_string(root.join("LICENSE"))? + &self.notices)?;

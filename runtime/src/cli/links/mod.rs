@@ -17,7 +17,7 @@ use crate::{legacy, say};
 #[command(after_help = "Example:\n  heatshield links --install")]
 pub struct Args {
     /// Where to write them
-    #[arg(required_unless_present_any = ["install", "remove"])]
+    #[arg(required_unless_present_any = ["install", "remove", "uninstall"])]
     dir: Option<PathBuf>,
 
     /// Also write hooks/GROUP, for the Python 55-heat-config to call
@@ -35,6 +35,10 @@ pub struct Args {
     /// Remove the links, and put back what they replaced
     #[arg(long, conflicts_with_all = ["install", "force", "hook"])]
     remove: bool,
+
+    /// Like --remove, but only from the places where --install puts the names
+    #[arg(long, conflicts_with_all = ["dir", "install", "force", "hook", "remove"])]
+    uninstall: bool,
 }
 
 pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
@@ -42,6 +46,7 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
     match (&args.dir, args.remove) {
         (Some(dir), false) => write_in(dir, &args, paths, &binary)?,
         (Some(dir), true) => _ = system::remove_names(dir, &binary)?,
+        (None, false) if args.uninstall => system::uninstall(paths, &binary)?,
         (None, false) => system::install(paths, &binary, args.force)?,
         (None, true) => system::remove(paths, &binary)?,
     }

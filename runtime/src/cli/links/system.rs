@@ -99,15 +99,22 @@ fn names(paths: &Paths, binary: &Path, force: bool) -> Result<Vec<Name>> {
     Ok(names)
 }
 
-/// Removes each link to this installation, however it was made.
-pub fn remove(paths: &Paths, binary: &Path) -> Result<()> {
-    let base = refresh::base(paths);
-    for dir in python_agent::command_dirs(paths) {
-        remove_names(&dir, binary)?;
-    }
+/// Removes the links that [`install`] makes where no other program has the names.
+pub fn uninstall(paths: &Paths, binary: &Path) -> Result<()> {
+    remove_names(binary.parent().context("the binary has no directory")?, binary)?;
+    let (base, unit) = (refresh::base(paths), our_unit(binary));
     // Left empty, they would hide the parts that are later put under /opt.
     if remove_names(&base.join(PARTS), binary)? {
         let _ = fs::remove_dir(base.join(PARTS)).and_then(|()| fs::remove_dir(&base));
+    }
+    link::remove(&unit.with_file_name(UNIT), &unit).map(drop)
+}
+
+/// Removes each link to this installation, however it was made.
+pub fn remove(paths: &Paths, binary: &Path) -> Result<()> {
+    uninstall(paths, binary)?;
+    for dir in python_agent::command_dirs(paths) {
+        remove_names(&dir, binary)?;
     }
     for dir in paths.hook_path() {
         remove_hooks(&dir, binary)?;
