@@ -40,6 +40,9 @@ pub fn run(paths: &Paths, args: Args) -> Result<ExitCode> {
         cleaning.carry_out(tell)?;
     }
 
+    for place in &cleaning.outside {
+        say!("kept {}, which lies outside the root", inert(&place.to_string_lossy()));
+    }
     if cleaning.has_workspaces {
         say!("kept the tenants' workspaces; `heatshield workspace reset GROUP` removes one");
     }

@@ -149,6 +149,8 @@ pub struct Cleaning {
     paths: Paths,
     /// Files to remove, and directories to empty.
     pub places: Vec<PathBuf>,
+    /// Those that a link or a setting puts outside the root, and that therefore stay.
+    pub outside: Vec<PathBuf>,
     /// The settings file, if it has anything from Heat.
     pub settings_file: Option<PathBuf>,
     reverted: Adoption,
@@ -173,10 +175,11 @@ impl Cleaning {
         // Last, so that a disk that is only half clean still says whose it is.
         all.push(paths.state(super::RECORD));
 
-        let mut places = Vec::new();
-        for place in all.into_iter().filter(|place| is_inside(paths, place)) {
-            if !places.contains(&place) && !contents(&place)?.is_empty() {
-                places.push(place);
+        let (mut places, mut outside) = (Vec::new(), Vec::new());
+        for place in all {
+            let list = if is_inside(paths, &place) { &mut places } else { &mut outside };
+            if !list.contains(&place) && !contents(&place)?.is_empty() {
+                list.push(place);
             }
         }
         let reverted = Adoption::revert(paths, &offers(places.clone()))?;
@@ -190,6 +193,7 @@ impl Cleaning {
         Ok(Self {
             paths: paths.clone(),
             places,
+            outside,
             settings_file: reverted.text.is_some().then_some(file),
             reverted,
             has_workspaces: !Tenant::groups(paths).unwrap_or_default().is_empty(),

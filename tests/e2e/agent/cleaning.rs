@@ -77,7 +77,9 @@ fn under_a_root_it_follows_no_link_or_setting_out_of_it() {
     symlink(machine.path("run"), image.path("var/run")).unwrap();
     image.settings(&format!("cachedir = {}", machine.at("cache")));
     let cached = image.write(&machine.at("cache/cfn.json")[1..], "{}");
-    assert_eq!(image.run(&["clean"]).ok(), format!("removed {cached}\n"));
+    let said = image.run(&["clean"]).ok();
+    assert_contains(&said, &format!("removed {cached}\n"));
+    assert_eq!(said.matches("which lies outside the root").count(), own.len(), "{said}");
     own.iter().for_each(|file| assert_eq!(machine.read(file), "{}"));
 }
 
