@@ -102,7 +102,7 @@ fn linked_from(unit: &str) -> Option<PathBuf> {
 }
 
 fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+    crate::confine::tree::boot_id().unwrap_or_default()
 }
 
 impl Units {

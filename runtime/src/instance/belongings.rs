@@ -153,6 +153,8 @@ pub struct Cleaning {
     paths: Paths,
     /// Files to remove, and directories to empty.
     pub places: Vec<PathBuf>,
+    /// Those that a link or a setting puts outside the root, and that therefore stay.
+    pub outside: Vec<PathBuf>,
     /// The settings file, if it has anything from Heat.
     pub settings_file: Option<PathBuf>,
     reverted: Adoption,
@@ -184,10 +186,11 @@ impl Cleaning {
         if let Some(link) = lasting.find_map(|place| link_out(paths, place)) {
             bail!(leads_out(paths, link));
         }
-        let mut places = Vec::new();
-        for place in all.into_iter().filter(|place| is_inside(paths, place)) {
-            if !places.contains(&place) && !contents(&place)?.is_empty() {
-                places.push(place);
+        let (mut places, mut outside) = (Vec::new(), Vec::new());
+        for place in all {
+            let list = if is_inside(paths, &place) { &mut places } else { &mut outside };
+            if !list.contains(&place) && !contents(&place)?.is_empty() {
+                list.push(place);
             }
         }
         let reverted = Adoption::revert(paths, &offers(places.clone()))?;
@@ -199,6 +202,7 @@ impl Cleaning {
         Ok(Self {
             paths: paths.clone(),
             places,
+            outside,
             settings_file: reverted.text.is_some().then_some(file),
             reverted,
             obstacle,

@@ -1,7 +1,7 @@
 //! Whether Heat answers over each transport that the settings name.
 
 use super::Finding;
-use crate::collect::Collector;
+use crate::collect::{Collector, transports};
 use crate::http::{Client, Error, Kind, Method, Request};
 use crate::model::document;
 use crate::openstack::Session;
@@ -23,23 +23,13 @@ pub fn check(paths: &Paths, settings: &Settings) -> Vec<Finding> {
         }
     };
     match is_configured(settings) {
-        true => transports(settings).map(ask).collect(),
+        true => transports(settings).map(String::as_str).map(ask).collect(),
         false => vec![unconfigured(settings)],
     }
 }
 
 pub fn is_configured(settings: &Settings) -> bool {
     transports(settings).next().is_some()
-}
-
-fn transports(settings: &Settings) -> impl Iterator<Item = &str> {
-    settings.collectors.iter().map(String::as_str).filter(|name| match *name {
-        "cfn" => settings.cfn.is_some(),
-        "heat" => settings.heat.is_some(),
-        "request" => settings.request.is_some(),
-        "zaqar" => settings.zaqar.is_some(),
-        _ => false,
-    })
 }
 
 fn poll(paths: &Paths, settings: &Settings, name: &str) -> Option<Error> {
