@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 
 use crate::distribution::{author, shell, start_registry};
 use crate::support::*;
-use crate::tls::make_certificates;
+use crate::tls::{make_certificates, start_server};
 
 const PASSWORD: &str = "open: sesame";
 const HTPASSWD: &str = "ada:$2b$04$D5vtTDMp60OHMJmH3txiIeO1vbCfyG5pLOwtSmnkPoDiGE9to3UZi";
@@ -145,7 +145,6 @@ fn proxy_to(address: String) -> String {
 
 /// A registry that sends whoever wants a blob to the host `blobs.test`.
 const REDIRECTING: &str = r#"
-import http.server, ssl
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         is_blob = "/blobs/" in self.path
@@ -155,12 +154,6 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body)
-server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
-tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-tls.load_cert_chain("server.pem", "server.key")
-server.socket = tls.wrap_socket(server.socket, server_side=True)
-open("port", "w").write(str(server.server_port))
-server.serve_forever()
 "#;
 
 #[test]
@@ -177,7 +170,7 @@ fn a_template_fetches_from_hosts_that_only_the_proxy_can_resolve_if_they_are_in_
     let digest = author(&node);
     let layer = json!({"mediaType": "application/wasm", "digest": format!("sha256:{digest}")});
     node.write("manifest.json", json!({"layers": [layer]}).to_string());
-    let _registry = node.start(node.program("python3").args(["-c", REDIRECTING]));
+    let _registry = start_server(&node, REDIRECTING);
     let proxy = proxy_to(format!("127.0.0.1:{}", node.wait_for_file("port")));
 
     // In a mount namespace of its own, heatshield has no DNS to ask.

@@ -5,7 +5,6 @@ use crate::support::*;
 /// Answers GET with the file `metadata.json`, and notes each POST in `signals`.
 /// A POST to `/?URL` is redirected to that URL.
 pub const SERVER: &str = r#"
-import http.server, ssl
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
@@ -24,6 +23,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def end_headers(self):
         self.send_header("Content-Length", len(open("metadata.json", "rb").read()))
         super().end_headers()
+"#;
+
+const LISTEN: &str = r#"
 server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain("server.pem", "server.key")
@@ -31,6 +33,12 @@ server.socket = tls.wrap_socket(server.socket, server_side=True)
 open("port", "w").write(str(server.server_port))
 server.serve_forever()
 "#;
+
+/// Serves with the `Handler` that this Python defines, and writes the port to the file `port`.
+pub fn start_server(node: &Node, handler: &str) -> Background {
+    let program = format!("import http.server, ssl{handler}{LISTEN}");
+    node.start(node.program("python3").args(["-c", &program]))
+}
 
 /// Writes `ca.pem`, and `server.pem` and `server.key` for 127.0.0.1.
 pub fn make_certificates(node: &Node) {
@@ -46,7 +54,7 @@ pub fn make_certificates(node: &Node) {
 fn fault_24_certificates_are_checked_and_a_private_ca_can_be_named() {
     let node = Node::with_policy(HOST_SCRIPTS);
     make_certificates(&node);
-    let _server = node.start(node.program("python3").args(["-c", SERVER]));
+    let _server = start_server(&node, SERVER);
     let url = format!("https://127.0.0.1:{}/", node.wait_for_file("port"));
     let list_another = || {
         let listed = script("true").with_input("deploy_signal_id", url.as_str());
@@ -76,7 +84,7 @@ fn fault_24_certificates_are_checked_and_a_private_ca_can_be_named() {
 fn no_redirect_takes_a_result_or_a_password_from_https_to_http() {
     let (node, plain) = (Node::with_policy(HOST_SCRIPTS), Listener::new());
     make_certificates(&node);
-    let _server = node.start(node.program("python3").args(["-c", SERVER]));
+    let _server = start_server(&node, SERVER);
     let url = format!("https://127.0.0.1:{}/?{}", node.wait_for_file("port"), plain.url);
     let login = ["deploy_user_id", "deploy_password", "deploy_project_id"]
         .into_iter()
@@ -105,7 +113,7 @@ fn self_signed(node: &Node, arguments: &str) -> Background {
 
 fn serve(node: &Node) -> Background {
     node.write("metadata.json", r#"{"deployments": []}"#);
-    let server = node.start(node.program("python3").args(["-c", SERVER]));
+    let server = start_server(&node, SERVER);
     node.poll(&format!("https://localhost:{}/", node.wait_for_file("port")));
     server
 }

@@ -29,7 +29,7 @@ fn damaged_machine_code_is_compiled_again() {
         flipped[start + third / 2] ^= 1;
         damaged.extend([zeroed, flipped]);
     }
-    // Earlier releases stored no checksum.
+    // Code that lacks its checksum cannot be trusted either.
     damaged.push(whole[..whole.len() - 4].into());
     for bytes in damaged {
         fs::write(&artifact, bytes).unwrap();

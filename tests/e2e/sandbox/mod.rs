@@ -18,7 +18,9 @@ mod writes;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use heatshield::confine::tree;
+use heatshield::model::Digest;
 
 use crate::support::*;
 
@@ -77,4 +79,12 @@ pub fn assert_refused(node: &Node, cases: Vec<(Value, &str)>) -> Vec<Applied> {
 pub fn component_starting_with(start: &str, more_functions: &str) -> Vec<u8> {
     let text = include_str!("../../hooks/bare.wat");
     wat::parse_str(text.replace(";; START", start).replace(";; FUNCTIONS", more_functions)).unwrap()
+}
+
+pub fn bringing(component: Value) -> Value {
+    deployment("wasm", "").with("options", json!({"component": component}))
+}
+
+pub fn inline(bytes: &[u8]) -> Value {
+    json!({"base64": BASE64_STANDARD.encode(bytes), "sha256": Digest::of(bytes)})
 }

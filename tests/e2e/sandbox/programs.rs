@@ -1,13 +1,11 @@
 //! WASI programs as hooks, each as a wasip1 module and as a `wasi:cli` command.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use heatshield::model::Digest;
 use regex_lite::{Captures, Regex};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
 };
 
-use super::{Canary, assert_refused};
+use super::{Canary, assert_refused, inline};
 use crate::support::*;
 
 const STDOUT: &str = "call $print (i32.const 1)";
@@ -40,9 +38,7 @@ fn command(start: &str) -> Vec<u8> {
 const BOTH: [fn(&str) -> Vec<u8>; 2] = [module, command];
 
 fn bringing(program: &[u8]) -> Value {
-    let component =
-        json!({"base64": BASE64_STANDARD.encode(program), "sha256": Digest::of(program)});
-    deployment("wasm", "").with("options", json!({"component": component}))
+    super::bringing(inline(program))
 }
 
 fn accepting(lines: &str) -> Node {

@@ -3,11 +3,10 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use heatshield::model::Digest;
 use minisign::KeyPair;
 
-use super::{Canary, assert_refused, component_starting_with};
+use super::{Canary, assert_refused, bringing, component_starting_with, inline};
 use crate::support::*;
 
 const SIGNED_ONLY: &str = "[hook.wasm]\naccept = 'signed'\nkeys = ['{root}/lab.pub']\n";
@@ -36,14 +35,6 @@ fn small() -> Vec<u8> {
 
 fn tampered() -> Vec<u8> {
     component_starting_with("", "(data (i32.const 9000) \"originaL\")")
-}
-
-fn bringing(component: Value) -> Value {
-    deployment("wasm", "").with("options", json!({"component": component}))
-}
-
-fn inline(bytes: &[u8]) -> Value {
-    json!({"base64": BASE64_STANDARD.encode(bytes), "sha256": Digest::of(bytes)})
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 
 use crate::distribution::shell;
 use crate::support::*;
-use crate::tls::{SERVER, make_certificates};
+use crate::tls::{SERVER, make_certificates, start_server};
 
 const TEXT: &str = "Grüße, 世界\r\n";
 
@@ -128,7 +128,7 @@ impl<'a> Libraries<'a> {
 
     fn speaks_https(&self, clients: &[&str]) {
         make_certificates(&self.node);
-        let _server = self.node.start(self.node.program("python3").args(["-c", SERVER]));
+        let _server = start_server(&self.node, SERVER);
         let url = format!("https://127.0.0.1:{}/", self.node.wait_for_file("port"));
         self.grant(&format!("http = [{url:?}]"));
         for client in clients {

@@ -191,7 +191,9 @@ fn a_grant_inside_run_is_committed_whether_or_not_its_file_system_can_be_idmappe
     let file = node.write("metadata.json", json!(steps).to_string());
     for kind in ["tmpfs", "ramfs"] {
         let setup = format!("mount -t {kind} -o mode=755 none /run; touch /run/other");
-        let applied = on_machine(&node, &setup, &["apply", "--json", "--force", &file]).applied();
+        let applied =
+            Ran::of(on_machine(&node, &setup).args(["apply", "--json", "--force", &file]))
+                .applied();
         applied[1].complete();
         assert_eq!(stdout_of(&applied[2]), "c 0\nsub 5\nsub/a 5\na\n");
     }

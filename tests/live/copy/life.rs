@@ -11,7 +11,7 @@ fn a_machine_that_cannot_give_a_copy_refuses_and_doctor_says_so_first() {
     // The kernel stacks no more than two overlays, and a copy takes both.
     let setup = "mkdir /srv/empty; mount -t overlay none -o lowerdir=/usr:/srv/empty /usr";
     let cause = "cannot give it a private copy: failed to mount /usr";
-    let doctor = on_machine(&node, setup, &["doctor", "--offline"]);
+    let doctor = Ran::of(on_machine(&node, setup).args(["doctor", "--offline"]));
     assert_contains(&doctor.stdout, cause);
     assert_eq!(doctor.code, 1);
     let applied = deploy_on_machine(&node, setup, script("echo ran"));
@@ -25,7 +25,7 @@ fn doctor_tries_each_groups_own_grants() {
     let node = isolated("write = ['/srv/ram']");
     let setup = "mkdir /srv/ram; mount -t ramfs none /srv/ram";
     let cause = "cannot give it a private copy: failed to mount /srv/ram";
-    assert_contains(on_machine(&node, setup, &["doctor", "--offline"]).stdout, cause);
+    assert_contains(Ran::of(on_machine(&node, setup).args(["doctor", "--offline"])).stdout, cause);
     deploy_on_machine(&node, setup, script("true")).failed_with(cause);
 }
 

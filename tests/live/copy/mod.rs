@@ -10,6 +10,8 @@ mod life;
 mod network;
 mod stacks;
 
+use std::process::Command;
+
 use crate::support::*;
 
 const ISOLATED: &str = "exec = 'isolated'\nchanges = 'discard'";
@@ -40,17 +42,17 @@ fn trying(attempts: &[impl AsRef<str>]) -> String {
 }
 
 /// The binary, on a machine whose /srv is an empty file system that `setup` has filled.
-fn on_machine(node: &Node, setup: &str, args: &[&str]) -> Ran {
+pub fn on_machine(node: &Node, setup: &str) -> Command {
     let lines = format!("mount -t tmpfs -o mode=755 none /srv\n{setup}\nexec \"$@\"");
-    Ran::of(
-        node.program("unshare").args(["--mount", "sh", "-ec", &lines, "setup", BINARY]).args(args),
-    )
+    let mut command = node.program("unshare");
+    command.args(["--mount", "sh", "-ec", &lines, "setup", BINARY]);
+    command
 }
 
 #[track_caller]
 fn deploy_on_machine(node: &Node, setup: &str, deployment: Value) -> Applied {
     let file = node.write("metadata.json", deployment.to_string());
-    on_machine(node, setup, &["apply", "--json", &file]).applied().remove(0)
+    Ran::of(on_machine(node, setup).args(["apply", "--json", &file])).applied().remove(0)
 }
 
 /// What the node's runs have left in its state directory.

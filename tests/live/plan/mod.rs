@@ -10,17 +10,8 @@ mod unchanged;
 mod units;
 mod unseen;
 
-use std::process::Command;
-
+use crate::copy::on_machine;
 use crate::support::*;
-
-/// The binary, on a machine whose /srv is an empty file system that `setup` has filled.
-fn on_machine(node: &Node, setup: &str) -> Command {
-    let lines = format!("mount -t tmpfs -o mode=755 none /srv\n{setup}\nexec \"$@\"");
-    let mut command = node.program("unshare");
-    command.args(["--mount", "sh", "-ec", &lines, "setup", BINARY]);
-    command
-}
 
 fn run_plan(node: &Node, setup: &str, deployments: Value, flags: &[&str]) -> Ran {
     let file = node.write("metadata.json", deployments.to_string());
