@@ -145,6 +145,9 @@ impl Dir {
     }
 
     /// Removes a file or a tree, if it is there. What is mounted inside is left, as an error.
+    ///
+    /// It works among the machine's own files, so it must not cross a mount as `files::remove_tree`
+    /// does. Unlike that, it stops at twice [`DEPTH_LIMIT`].
     pub fn remove_all(&self, name: &OsStr) -> io::Result<()> {
         self.remove_within(name, 2 * DEPTH_LIMIT)
     }

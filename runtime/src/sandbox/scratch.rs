@@ -94,7 +94,7 @@ pub fn remove_abandoned(paths: &Paths) {
     }
 }
 
-/// The process that made a directory, and when it started. Earlier releases named no start time.
+/// The process that made a directory, and when it started if the name says so.
 fn owner_of(dir: &Path) -> Option<(Pid, Option<u64>)> {
     let name = dir.file_name()?.to_str()?.strip_prefix("heatshield-")?;
     let mut numbers = name.split('-').map(|number| number.parse::<u64>().ok());
@@ -106,28 +106,4 @@ fn is_abandoned(dir: &Path) -> bool {
     owner_of(dir).is_some_and(|(pid, named)| {
         tree::start_time(pid).is_none_or(|started| named.is_some_and(|named| named != started))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use cap_std::fs::Dir;
-
-    use super::*;
-
-    #[test]
-    fn a_tree_of_any_depth_is_removed_and_no_link_is_followed() {
-        let root = tempfile::tempdir().unwrap();
-        let paths = Paths::new(Some(root.path().into()), None).unwrap();
-        let scratch = ScratchDir::create(&paths, None).unwrap();
-        fs::write(root.path().join("kept"), "").unwrap();
-        std::os::unix::fs::symlink(root.path(), scratch.path().join("link")).unwrap();
-        let mut dir = Dir::open_ambient_dir(scratch.path(), cap_std::ambient_authority()).unwrap();
-        for _ in 0..5000 {
-            dir.create_dir("d").unwrap();
-            dir = dir.open_dir("d").unwrap();
-        }
-        drop(scratch);
-        assert_eq!(files::list(&paths.state("work")).unwrap().len(), 0);
-        assert!(root.path().join("kept").exists());
-    }
 }

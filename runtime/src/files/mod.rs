@@ -1,21 +1,22 @@
 //! Reading within a limit, and writing so that a crash leaves the old file or the new one.
 
+mod tree;
+
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::Dir;
 use rustix::fs::MemfdFlags;
 use tempfile::NamedTempFile;
+
+pub use tree::remove_tree;
 
 use crate::text;
 
 /// The largest metadata document, settings file or policy.
 pub const DOCUMENT_LIMIT: u64 = 128 << 20;
-/// Each level that a removal descends takes descriptors and stack.
-const DESCENT_LIMIT: u32 = 32;
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     bytes_of(File::open(path).with_context(|| failed_to_read(path))?, path, limit)
@@ -144,38 +145,6 @@ pub fn remove(path: &Path) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         done => done.with_context(|| format!("failed to remove {}", path.display())),
     }
-}
-
-/// Removes a file or a tree if it is there, and follows no link. A run can nest directories deeper
-/// than `fs::remove_dir_all` can follow. So what lies too deep is moved to the top, and removed from
-/// there in a later round.
-pub fn remove_tree(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-        Ok(found) if !found.is_dir() => return fs::remove_file(path),
-        found => _ = found?,
-    }
-    let top = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-    while empty(&top, &top, 0)? > 0 {}
-    fs::remove_dir(path)
-}
-
-/// Returns how many directories it moved to `top`.
-fn empty(dir: &Dir, top: &Dir, depth: u32) -> io::Result<usize> {
-    let mut moved = 0;
-    for entry in dir.entries()? {
-        let entry = entry?;
-        if !entry.file_type()?.is_dir() {
-            entry.remove_file()?;
-        } else if depth == DESCENT_LIMIT {
-            dir.rename(entry.file_name(), top, uuid::Uuid::new_v4().to_string())?;
-            moved += 1;
-        } else {
-            moved += empty(&entry.open_dir()?, top, depth + 1)?;
-            entry.remove_dir()?;
-        }
-    }
-    Ok(moved)
 }
 
 /// Removes a directory's oldest files until at most `count` and `bytes` remain.
