@@ -16,6 +16,13 @@ pub enum Admission {
     Granted(Vec<Option<Stamp>>),
 }
 
+/// What to do if cloud-init has not finished when the agent first looks.
+#[derive(Clone, Copy)]
+pub enum CloudInit {
+    Await,
+    Ignore,
+}
+
 impl Admission {
     pub fn is_granted(&self) -> bool {
         matches!(self, Self::Granted(_))
@@ -32,12 +39,6 @@ impl Admission {
         }
     }
 
-    pub fn go_without_cloud_init(&mut self) {
-        if let Self::Pending = self {
-            *self = Self::Granted(Vec::new());
-        }
-    }
-
     pub fn refusal(&self) -> Option<&String> {
         if let Self::Refused(cause) = self { Some(cause) } else { None }
     }
@@ -45,11 +46,13 @@ impl Admission {
 
 impl Agent {
     /// Call it before each poll. Returns whether the agent may go on.
-    pub(super) fn admit(&mut self) -> bool {
+    pub(super) fn admit(&mut self, cloud_init: CloudInit) -> bool {
         match &self.admission {
             Admission::Pending => {
                 let limit = self.settings.cloud_init_timeout;
-                if let Some(wait) = cloud_init::Wait::begin(&self.paths, limit) {
+                if let CloudInit::Await = cloud_init
+                    && let Some(wait) = cloud_init::Wait::begin(&self.paths, limit)
+                {
                     self.admission = Admission::CloudInit(wait);
                     return false;
                 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::admission::CloudInit;
 use super::command::Running;
 use super::parallel::Starter;
 use super::poll_schedule::PollSchedule;
@@ -56,7 +57,7 @@ impl Agent {
         loop {
             let is_due = Instant::now() >= next_poll;
             let awaited_cloud_init = self.admission.awaits_cloud_init();
-            if is_due && !self.admit() {
+            if is_due && !self.admit(CloudInit::Await) {
                 resender.pause();
                 let is_brief = self.admission.awaits_cloud_init();
                 next_poll = Instant::now() + if is_brief { LOCK_POLL } else { schedule.pause() };

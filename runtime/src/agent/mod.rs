@@ -24,7 +24,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 
-use admission::Admission;
+use admission::{Admission, CloudInit};
 use command::Running;
 use held::Held;
 use status_socket::AgentStatus;
@@ -108,8 +108,7 @@ impl Agent {
     /// One round, and the command if it is due. Returns the command's status.
     pub fn round(&mut self, force: bool) -> Result<Option<ExitStatus>> {
         // Its caller waits for it, and cloud-init may be ordered after that caller.
-        self.admission.go_without_cloud_init();
-        if !self.admit() {
+        if !self.admit(CloudInit::Ignore) {
             bail!("{}", self.admission.refusal().cloned().unwrap_or_default());
         }
         self.collect();
