@@ -1,21 +1,17 @@
 //! The changes of several runs, kept as one lower layer of an overlay. A plan applies changes here
 //! instead of to the machine. The layer mirrors `/`, and has the machine's ids.
 
-use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::fs::{self, AtFlags, FileType, Gid, Mode, Uid, XattrFlags};
+use rustix::fs::{self, AtFlags, FileType, Gid, Mode, Uid};
 
 use super::Preview;
 use super::dir::{Dir, split};
 use super::node::{Node, Shown};
+use super::overlay;
 use super::scan::Change;
-
-const OPAQUE: &str = "trusted.overlay.opaque";
-/// Without this, an overlay lists the whiteouts of a directory that only one layer has.
-const MAY_HOLD_WHITEOUTS: &str = "trusted.overlay.origin";
 
 #[derive(Clone)]
 pub struct Accumulated {
@@ -45,7 +41,7 @@ impl Accumulated {
     /// Whether the machine's own entry at this path has been removed or replaced.
     pub fn hides_machine(&self, path: &Path) -> bool {
         path.ancestors().any(|path| match Dir::open(&self.at(path)) {
-            Ok(dir) => fs::fgetxattr(dir, OPAQUE, &mut [0; 1]).is_ok(),
+            Ok(dir) => overlay::is_opaque(&dir),
             Err(error) => error.kind() != io::ErrorKind::NotFound,
         })
     }
@@ -87,8 +83,11 @@ impl Accumulated {
     fn make_way(&self, path: &Path, node: &Node) -> io::Result<()> {
         let (parent, name) = split(path);
         let parent = Dir::open(&self.at(parent))?;
-        let dir =
-            if parent.stat(name)?.is_some() { parent.dir(name)? } else { make(&parent, name)? };
+        let dir = if parent.stat(name)?.is_some() {
+            parent.dir(name)?
+        } else {
+            overlay::create_dir(&parent, name)?
+        };
         node.impose(dir)
     }
 
@@ -104,8 +103,8 @@ impl Accumulated {
             return Ok(fs::mknodat(&to, name, FileType::CharacterDevice, Mode::empty(), 0)?);
         };
         if new.is_dir() {
-            let made = make(&to, name)?;
-            fs::fsetxattr(&made, OPAQUE, b"y", XattrFlags::empty())?;
+            let made = overlay::create_dir(&to, name)?;
+            overlay::make_opaque(&made)?;
             return new.impose(made);
         }
         fs::renameat(preview.upper_dir(change)?, name, &to, name)?;
@@ -115,12 +114,6 @@ impl Accumulated {
         let (owner, group) = (Uid::from_raw(new.uid), Gid::from_raw(new.gid));
         Ok(fs::chownat(&to, name, Some(owner), Some(group), AtFlags::SYMLINK_NOFOLLOW)?)
     }
-}
-
-fn make(parent: &Dir, name: &OsStr) -> io::Result<Dir> {
-    let made = parent.create_dir(name)?;
-    fs::fsetxattr(&made, MAY_HOLD_WHITEOUTS, b"", XattrFlags::empty())?;
-    Ok(made)
 }
 
 fn is_closed(node: &Node) -> bool {

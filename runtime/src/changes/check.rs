@@ -5,13 +5,11 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use super::dir::split;
+use super::named::{NAMED_LIMIT, named};
 use super::node::{Kind, Shown};
 use super::places::{Place, Places};
 use super::scan::Change;
 use crate::policy::Grant;
-
-/// How many paths are named for each reason.
-const NAMED_LIMIT: usize = 20;
 
 /// Whether policy says `privileged_files = true`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -179,13 +177,10 @@ impl Display for Objections {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, group) in self.0.chunk_by(|a, b| a.reason == b.reason).enumerate() {
             write!(f, "{}{}:", if index > 0 { "\n" } else { "" }, group[0].reason.explanation())?;
-            for Objection { path, is_dir, .. } in group.iter().take(NAMED_LIMIT) {
+            f.write_str(&named(group.iter().map(|Objection { path, is_dir, .. }| {
                 let slash = if *is_dir && path.parent().is_some() { "/" } else { "" };
-                write!(f, "\n    {}{slash}", Shown(path))?;
-            }
-            if group.len() > NAMED_LIMIT {
-                write!(f, "\n    and {} more", group.len() - NAMED_LIMIT)?;
-            }
+                format!("{}{slash}", Shown(path))
+            })))?;
         }
         Ok(())
     }

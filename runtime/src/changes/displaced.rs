@@ -15,12 +15,12 @@ use rustix::io::Errno;
 use super::batch::{Batch, Item, Stores};
 use super::content;
 use super::dir::Dir;
+use super::named::named;
 use super::node::{Entry, Shown};
 
 const PREFIX: &str = "displaced-";
 /// How much of a path's end goes into a name, which may have 255 bytes.
 const PATH_BYTES: usize = 200;
-const NAMED_LIMIT: usize = 20;
 
 /// Where the files and trees are kept. It is shown as lines that follow a message, or as nothing.
 #[derive(Default)]
@@ -91,12 +91,6 @@ impl Display for Displaced {
         if !self.0.is_empty() {
             write!(f, "\nsomeone else had changed some of its paths; their versions are kept in:")?;
         }
-        for path in self.0.iter().take(NAMED_LIMIT) {
-            write!(f, "\n    {}", Shown(path))?;
-        }
-        if self.0.len() > NAMED_LIMIT {
-            write!(f, "\n    and {} more", self.0.len() - NAMED_LIMIT)?;
-        }
-        Ok(())
+        f.write_str(&named(self.0.iter().map(|path| Shown(path))))
     }
 }

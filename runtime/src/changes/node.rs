@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::IdMap;
 use super::dir::{Dir, Stat};
+use super::overlay;
 
 const CAPABILITY: &[u8] = b"security.capability";
 const ACLS: [&[u8]; 2] = [b"system.posix_acl_access", b"system.posix_acl_default"];
@@ -85,8 +86,8 @@ impl Entry {
             Self { node, stat, labels: Xattrs::new(), is_opaque: false, is_copied_up: false };
         for (name, value) in xattrs {
             match name.0.as_slice() {
-                b"trusted.overlay.opaque" => entry.is_opaque = value.0 == b"y",
-                b"trusted.overlay.origin" => entry.is_copied_up = true,
+                overlay::OPAQUE => entry.is_opaque = value.0 == overlay::YES,
+                overlay::ORIGIN => entry.is_copied_up = true,
                 label if LABELS.contains(&label) => _ = entry.labels.insert(name, value),
                 _ if counts(&name) => _ = entry.node.xattrs.insert(name, value),
                 _ => {}

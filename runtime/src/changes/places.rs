@@ -7,7 +7,7 @@ use super::{Layout, locks};
 use crate::paths::Paths;
 
 /// Programs write files here in passing. Their directories count, since a service may need one.
-const LOGS_AND_CACHES: [&str; 2] = ["/var/cache", "/var/log"];
+pub const LOGS_AND_CACHES: [&str; 2] = ["/var/cache", "/var/log"];
 /// It holds the answers that packages were configured with, so it is no cache.
 const DEBCONF: &str = "/var/cache/debconf";
 

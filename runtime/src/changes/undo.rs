@@ -11,14 +11,13 @@ use super::content;
 use super::dir::{Dir, if_present, split};
 use super::ledger::{Ledger, Stage, find_kept};
 use super::locks::{self, Locks};
+use super::named::named;
 use super::node::{Entry, Node, Shown};
 use super::record::Record;
 use super::units::Occasion;
 use crate::files;
 use crate::model::DeploymentId;
 use crate::paths::Paths;
-
-const NAMED_LIMIT: usize = 20;
 
 /// What to do about paths that have changed since the commit.
 #[derive(Clone, Copy, PartialEq)]
@@ -118,13 +117,10 @@ fn require_as_committed(
     if changed.is_empty() {
         return Ok(());
     }
-    let named = changed.iter().take(NAMED_LIMIT).map(|path| format!("\n    {}", Shown(path)));
-    let more = changed.len().saturating_sub(NAMED_LIMIT);
     bail!(
-        "these paths have changed since {id} ran, so nothing was undone:{}{}\nUndo later \
+        "these paths have changed since {id} ran, so nothing was undone:{}\nUndo later \
          deployments first, or lose those changes with: heatshield undo {id} --force",
-        String::from_iter(named),
-        if more > 0 { format!("\n    and {more} more") } else { String::new() },
+        named(changed.iter().map(|path| Shown(path))),
     )
 }
 

@@ -91,9 +91,8 @@ fn is_active(unit: &str) -> Result<bool> {
     Ok(matches!(state.as_str(), "active" | "activating" | "reloading"))
 }
 
-/// This is the test of sd_booted(3).
 fn has_systemd() -> bool {
-    Path::new("/run/systemd/system").exists()
+    sd_notify::booted().unwrap_or(false)
 }
 
 fn linked_from(unit: &str) -> Option<PathBuf> {

@@ -9,14 +9,12 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-use super::tree::is_opaque;
 use super::{Tenant, Tree};
-use crate::changes::{Bytes, DEPTH_LIMIT, Dir, Stat};
+use crate::changes::overlay::is_opaque;
+use crate::changes::{Bytes, DEPTH_LIMIT, Dir, LOGS_AND_CACHES, Stat};
 use crate::files;
 
 const LIST: &str = "outdated.json";
-/// The machine writes in these all the time, and none of that is an update.
-const LOGS_AND_CACHES: [&str; 2] = ["/var/cache", "/var/log"];
 
 #[derive(Default)]
 pub struct Comparison {
@@ -79,6 +77,7 @@ impl Comparison {
         // Lock files are empty, and change whenever they are taken.
         theirs.changed > since
             && theirs.size > 0
+            // The machine writes in these all the time, and none of that is an update.
             && !LOGS_AND_CACHES.iter().any(|dir| path.starts_with(dir))
     }
 

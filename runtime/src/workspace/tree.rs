@@ -4,16 +4,12 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, Gid, RenameFlags, Uid, XattrFlags};
+use rustix::fs::{self, AtFlags, Gid, RenameFlags, Uid};
 
 use super::walk::walk;
-use crate::changes::{Dir, IdMap, Stat, if_present};
+use crate::changes::{Dir, IdMap, Stat, if_present, overlay};
 use crate::confine::path_of;
 use crate::files;
-
-const OPAQUE: &str = "trusted.overlay.opaque";
-/// Without this, an overlay lists the whiteouts of a directory that only one layer has.
-const MAY_HOLD_WHITEOUTS: &str = "trusted.overlay.origin";
 
 /// All paths here are the machine's, and stand for their places in the tree.
 pub struct Tree {
@@ -72,14 +68,13 @@ impl Tree {
                 Some(found) if found.is_dir() => dir.dir(name)?,
                 Some(_) => return Ok(None),
                 None => {
-                    let made = dir.create_dir(name)?;
-                    fs::fsetxattr(&made, MAY_HOLD_WHITEOUTS, b"", XattrFlags::empty())?;
+                    let made = overlay::create_dir(&dir, name)?;
                     make_like(&way, &path_of(&dir).join(name))?;
                     self.mount_points.push((way.clone(), Stat::of(&made)?));
                     made
                 }
             };
-            if is_opaque(&dir) {
+            if overlay::is_opaque(&dir) {
                 return Ok(None);
             }
         }
@@ -119,12 +114,12 @@ impl Tree {
             }
             if !found.is_some_and(|found| found.is_dir()) {
                 let made = dir.create_dir(name)?;
-                fs::fsetxattr(&made, OPAQUE, b"y", XattrFlags::empty())?;
+                overlay::make_opaque(&made)?;
                 std::os::unix::fs::fchown(&made, Some(owner), Some(owner))?;
                 fs::fchmod(&made, 0o755.into())?;
             }
             dir = dir.dir(name)?;
-            hides_seed |= is_opaque(&dir);
+            hides_seed |= overlay::is_opaque(&dir);
         }
         Ok(())
     }
@@ -146,9 +141,4 @@ impl Tree {
     fn parent_of<'a>(&self, path: &'a Path) -> Option<(Dir, &'a OsStr)> {
         self.open(path.parent()?).ok()?.zip(path.file_name())
     }
-}
-
-pub(super) fn is_opaque(dir: &Dir) -> bool {
-    let mut value = [0];
-    fs::fgetxattr(dir, OPAQUE, &mut value).is_ok() && value == *b"y"
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::mount_table::MountTable;
 use super::{Earlier, stand_ins};
-use crate::changes::IdMap;
+use crate::changes::{IdMap, STORE_NAME};
 use crate::model::Exec;
 use crate::policy::{Changes, SandboxSpec, User, ViewKind};
 use crate::workspace::COPY_IDS;
@@ -17,8 +17,6 @@ use crate::workspace::COPY_IDS;
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// Where `systemctl` and `service` find the pass.
 pub const CONTROL_DIR: &str = "/run/heatshield";
-/// Where a commit keeps originals, at the top of each file system.
-const ORIGINALS: &str = ".heatshield-changes";
 /// Without these a view would be no system, so it is an error if one cannot be shown.
 const ESSENTIAL: [&str; 4] = ["/", "/etc", "/usr", "/var"];
 /// Confined programs without a view read these with their own permissions, so a view lets them too.
@@ -139,7 +137,7 @@ impl Plan {
                 .any(|one| top.starts_with(one))
         };
         let originals = Vec::from_iter(
-            mounted.map(|(top, _)| top).filter(is_granted).map(|top| top.join(ORIGINALS)),
+            mounted.map(|(top, _)| top).filter(is_granted).map(|top| top.join(STORE_NAME)),
         );
         plan.places.extend(originals.into_iter().map(|dir| (dir, Shown::Hidden)));
         for path in &spec.view.hidden {

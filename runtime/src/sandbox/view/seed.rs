@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, XattrFlags};
 
 use crate::changes::IdMap;
+use crate::changes::overlay::make_opaque_at;
 use crate::confine::mounts::open_exactly;
 use crate::confine::path_of;
 
-/// The largest single file in a grant, since the seed holds a copy.
-const COPY_LIMIT: u64 = 64 << 20;
+/// The largest single file in a grant, since a seed or a worker gets a copy.
+pub const COPY_LIMIT: u64 = 64 << 20;
 const OTHERS_SEARCH: u32 = 0o001;
 /// The kernel's limit for an extended attribute, and for the list of their names.
 const XATTR_LIMIT: usize = 64 << 10;
@@ -61,7 +62,7 @@ impl Seed {
             // An overlay that is refused a look below fails the whole lookup, so it must not look.
             let is_closed = self.is_over_filter && dir.exists() && !anyone_may_search(dir);
             if was_masked || is_closed || !self.shows_below(dir) && dir.exists() {
-                make_opaque(&made)?;
+                make_opaque_at(&made)?;
             }
         }
         Ok(())
@@ -79,7 +80,7 @@ impl Seed {
 
     pub fn empty_directory(&self, path: &Path) -> io::Result<()> {
         self.directory(path)?;
-        make_opaque(&self.at(path))
+        make_opaque_at(&self.at(path))
     }
 
     /// Makes `path` seem not to exist.
@@ -181,8 +182,4 @@ impl Seed {
 
 fn anyone_may_search(dir: &Path) -> bool {
     dir.metadata().is_ok_and(|found| found.mode() & OTHERS_SEARCH != 0)
-}
-
-fn make_opaque(dir: &Path) -> io::Result<()> {
-    Ok(rustix::fs::lsetxattr(dir, "trusted.overlay.opaque", b"y", XattrFlags::empty())?)
 }
