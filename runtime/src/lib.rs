@@ -59,4 +59,5 @@ pub mod files;
 pub mod log;
 pub mod trust;
 
+pub mod mutex;
 pub mod text;

@@ -5,6 +5,11 @@ use std::path::{self, Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+/// What systemd gives a service as its `PATH`.
+pub const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// This process's binary, even after an upgrade has replaced its file.
+pub const THIS_BINARY: &str = "/proc/self/exe";
+
 #[derive(Clone, Debug)]
 pub struct Paths {
     root: PathBuf,
@@ -108,6 +113,16 @@ impl Paths {
     /// The same places, but for [`state`](Self::state).
     pub fn with_state_in(&self, dir: &Path) -> Self {
         Self { moved_state: Some(dir.into()), ..self.clone() }
+    }
+
+    /// The directory for what must not outlast a boot.
+    pub fn runtime_dir(&self) -> PathBuf {
+        self.at("/var/run/heatshield")
+    }
+
+    /// A place in [`runtime_dir`](Self::runtime_dir).
+    pub fn runtime(&self, name: &str) -> PathBuf {
+        self.runtime_dir().join(name)
     }
 
     pub fn deployed(&self) -> PathBuf {

@@ -11,7 +11,7 @@ use crate::files;
 use crate::paths::Paths;
 
 /// Made when the wait is cut short, so that no later agent of this boot begins it again.
-const CUT_SHORT: &str = "/var/run/heatshield/not-waiting-for-cloud-init";
+const CUT_SHORT: &str = "not-waiting-for-cloud-init";
 
 pub const WAITING: &str = "waiting for cloud-init to finish, since it may still write policy";
 
@@ -59,7 +59,7 @@ pub fn let_agent_go_first(paths: &Paths) {
 }
 
 fn cut_short(paths: &Paths) {
-    let marker = paths.at(CUT_SHORT);
+    let marker = paths.runtime(CUT_SHORT);
     let _ = files::create_dir(marker.parent().unwrap_or(&marker), 0o700)
         .and_then(|()| files::replace(&marker, "", 0o600));
 }
@@ -68,7 +68,9 @@ fn cut_short(paths: &Paths) {
 /// two are links, which `cloud-init clean` leaves dangling.
 fn is_unfinished(paths: &Paths) -> bool {
     let has = |name: &str| paths.at("/run/cloud-init").join(name).symlink_metadata().is_ok();
-    (has("enabled") || has("status.json")) && !has("result.json") && !paths.at(CUT_SHORT).exists()
+    (has("enabled") || has("status.json"))
+        && !has("result.json")
+        && !paths.runtime(CUT_SHORT).exists()
 }
 
 fn started_this_process() -> bool {

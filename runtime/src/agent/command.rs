@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use super::daemon::Event;
 use crate::collect::{self, Snapshot, Stamp};
 use crate::deploy::{Attachment, Handover};
-use crate::paths::Paths;
+use crate::paths::{Paths, THIS_BINARY};
 use crate::settings::REFRESH;
 
 pub struct Running {
@@ -35,7 +35,7 @@ impl Running {
         handover: &Handover,
         changes: Snapshot,
     ) -> Result<Self> {
-        let mut command = Command::new(shell_command.map_or("/proc/self/exe", |_| "/bin/sh"));
+        let mut command = Command::new(shell_command.map_or(THIS_BINARY, |_| "/bin/sh"));
         let mut early_status = None;
         match shell_command {
             Some(text) => command.args(["-c", text]).stdin(Stdio::null()),

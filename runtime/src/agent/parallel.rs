@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -24,7 +24,8 @@ use crate::deploy::{Flow, Handover, Setup};
 use crate::journal::Journal;
 use crate::log;
 use crate::model::{DeploymentId, Entry, Kind};
-use crate::paths::Paths;
+use crate::mutex::locked;
+use crate::paths::{Paths, THIS_BINARY};
 use crate::policy::Policy;
 use crate::run::stop;
 
@@ -73,7 +74,7 @@ impl Starter {
         if !is_due {
             return Ok(());
         }
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(THIS_BINARY);
         // With the lock taken here, there is no moment in which the queue looks abandoned.
         command.arg0("heatshield").arg("__parallel").stdin(self.queue.lock()?);
         let handover = Handover { decisions: None, ..handover.clone() };
@@ -197,7 +198,7 @@ impl Setups {
         files.push(self.paths.policy_dir());
         let stamps = files.iter().map(|file| collect::stamp(file));
         let stamps = Vec::from_iter(stamps.chain([adoption::stamp(&self.paths)]));
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = locked(&self.loaded);
         let is_current =
             |(then, setup): &&(_, Arc<Setup>)| *then == stamps && setup.policy_error.is_none();
         if let Some((_, setup)) = loaded.last().filter(is_current) {
@@ -210,7 +211,7 @@ impl Setups {
     }
 
     fn finish(&self) {
-        let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = locked(&self.loaded);
         loaded.iter().for_each(|(_, setup)| setup.finish_unattended());
     }
 }

@@ -1,7 +1,7 @@
 //! Hands the results that passes left undelivered to a [`Delivery`] of the agent's own.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::collect;
@@ -9,6 +9,7 @@ use crate::delivery::{Attempt, Delivery, Origin, Pending, Verdict};
 use crate::deploy::{Handover, Setup};
 use crate::journal::{Journal, State};
 use crate::model::DeploymentId;
+use crate::mutex::locked;
 use crate::paths::Paths;
 
 pub struct Resender {
@@ -27,7 +28,7 @@ impl Resender {
         let attempt: Arc<Mutex<Option<Arc<Attempt>>>> = Arc::default();
         let current = attempt.clone();
         let delivery = Delivery::start(move |pending| {
-            let attempt = current.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let attempt = locked(&current).clone();
             // With none, the last look at the journal found nothing left to send.
             let Some(attempt) = attempt else { return Verdict::Stale };
             let verdict = attempt.make(pending);
@@ -48,7 +49,7 @@ impl Resender {
 
     /// Sends nothing until the next look.
     pub fn pause(&mut self) {
-        *self.attempt.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *locked(&self.attempt) = None;
     }
 
     /// Queues each undelivered result that Heat lists, to be tried after `pause`.
@@ -63,7 +64,7 @@ impl Resender {
         let setup =
             || Setup::under(&self.paths, Some(Handover { reached_heat: None, ..handover.clone() }));
         let attempt = (!unsent.is_empty()).then(|| setup().attempt().into());
-        *self.attempt.lock().unwrap_or_else(PoisonError::into_inner) = attempt;
+        *locked(&self.attempt) = attempt;
 
         unsent.retain(|id| !self.delivery.holds(id));
         if unsent.is_empty() {

@@ -20,7 +20,7 @@ use crate::text::clipped;
 use crate::{confine, files, instance, refresh, signal};
 
 /// The list that `apply` is working through. It counts only while that process has it locked.
-const APPLYING: &str = "/var/run/heatshield/applying.json";
+const APPLYING: &str = "applying.json";
 /// The reason of a deployment that is over and has no result.
 const END_UNKNOWN: &str = "how it ended is unknown, and it may have failed: no result was recorded, as \
     when it is interrupted under `on_interrupt = \"ignore\"`";
@@ -128,7 +128,7 @@ fn metadata_files(agent: &AgentStatus, settings: &Settings) -> Vec<PathBuf> {
 /// Lets `status` and `cancel` see the deployments that `apply` has yet to reach, for as long as the
 /// returned file is open. The caller holds the lock of a pass.
 pub fn announce_applying(paths: &Paths, list: &[Entry]) -> anyhow::Result<File> {
-    let path = paths.at(APPLYING);
+    let path = paths.runtime(APPLYING);
     files::create_dir(path.parent().unwrap_or(&path), 0o700)?;
     let mut draft = BufWriter::new(files::draft(&path, 0o600)?);
     for (index, entry) in list.iter().enumerate() {
@@ -141,7 +141,7 @@ pub fn announce_applying(paths: &Paths, list: &[Entry]) -> anyhow::Result<File> 
 }
 
 pub(super) fn being_applied(paths: &Paths) -> Vec<Entry> {
-    let path = paths.at(APPLYING);
+    let path = paths.runtime(APPLYING);
     let list = files::is_locked(&path).then(|| document::read_raw(&path).ok()).flatten();
     list.map(|list| Entry::list(&list)).unwrap_or_default()
 }
@@ -151,7 +151,7 @@ impl Status {
         let (agent, journal) = (status_socket::ask(paths), Journal::new(paths));
         let in_pass = super::refresh_is_running(paths)
             || Queue::new(paths).is_served()
-            || files::is_locked(&paths.at(APPLYING));
+            || files::is_locked(&paths.runtime(APPLYING));
         let (policy, mut problems) = match Policy::load(paths) {
             Ok(policy) => {
                 let mistakes = policy.mistakes().map(String::from).collect();

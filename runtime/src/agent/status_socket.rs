@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 use super::systemd;
 use crate::collect::Health;
 use crate::files;
+use crate::mutex::locked;
 use crate::paths::Paths;
 use crate::settings::Arguments;
 
-const DIR: &str = "/var/run/heatshield";
 const STATUS: &str = "agent.sock";
 
 /// What other processes tell an agent, each by connecting to a socket of its own.
@@ -95,7 +95,8 @@ pub(super) fn notify(paths: &Paths, call: Call) {
 }
 
 fn connect(paths: &Paths, name: &str) -> Option<UnixStream> {
-    let socket = UnixStream::connect(socket_in(&File::open(paths.at(DIR)).ok()?, name)).ok()?;
+    let socket =
+        UnixStream::connect(socket_in(&File::open(paths.runtime_dir()).ok()?, name)).ok()?;
     socket.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
     Some(socket)
 }
@@ -131,8 +132,8 @@ impl StatusSocket {
     pub fn announce(paths: &Paths, status: AgentStatus) -> Result<Self> {
         let socket =
             Self { paths: paths.clone(), status: Arc::new(status.into()), polling: Arc::default() };
-        let Ok(dir) =
-            files::create_dir(&paths.at(DIR), 0o700).and_then(|()| Ok(File::open(paths.at(DIR))?))
+        let Ok(dir) = files::create_dir(&paths.runtime_dir(), 0o700)
+            .and_then(|()| Ok(File::open(paths.runtime_dir())?))
         else {
             return Ok(socket);
         };
@@ -147,8 +148,7 @@ impl StatusSocket {
         thread::spawn(move || {
             let _lock = dir;
             for mut client in listener.iter().flat_map(UnixListener::incoming).flatten() {
-                let text =
-                    serde_json::to_vec(&*status.lock().unwrap_or_else(PoisonError::into_inner));
+                let text = serde_json::to_vec(&*locked(&status));
                 let _ = client.write_all(&text.unwrap_or_default());
             }
         });
@@ -157,14 +157,14 @@ impl StatusSocket {
 
     /// Hands over each caller. Without the socket, the next poll finds the work.
     pub fn on(&self, call: Call, called: impl Fn(UnixStream) + Send + 'static) {
-        let dir = File::open(self.paths.at(DIR));
+        let dir = File::open(self.paths.runtime_dir());
         if let Ok(listener) = dir.and_then(|dir| listen(&dir, call.socket())) {
             thread::spawn(move || listener.incoming().flatten().for_each(called));
         }
     }
 
     pub fn update(&self, new: AgentStatus) {
-        let mut status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut status = locked(&self.status);
         let errors = |all: &[Health]| {
             Vec::from_iter(all.iter().map(|one| (one.name.clone(), one.error.clone())))
         };
@@ -189,7 +189,7 @@ impl StatusSocket {
 
     pub fn exit(&self) -> ! {
         let _quiet = retry_for(Duration::from_secs(2), || self.polling.try_lock().ok());
-        save(&self.paths, &self.status.lock().unwrap_or_else(PoisonError::into_inner));
+        save(&self.paths, &locked(&self.status));
         std::process::exit(0)
     }
 }

@@ -1,12 +1,13 @@
 //! Readiness, status and the watchdog. Outside systemd, all of it does nothing.
 
 use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use sd_notify::NotifyState;
 
 use super::status_socket::AgentStatus;
+use crate::mutex::locked;
 
 /// They are meant for the agent, and a service that a script starts would take them for its own.
 pub const VARIABLES: [&str; 3] = ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
@@ -25,7 +26,7 @@ pub fn ready() -> Heartbeat {
         let working_since = working_since.clone();
         std::thread::spawn(move || {
             loop {
-                let since = *working_since.lock().unwrap_or_else(PoisonError::into_inner);
+                let since = *locked(&working_since);
                 if since.is_none_or(|since: Instant| since.elapsed() < STUCK) {
                     let _ = sd_notify::notify(&[NotifyState::Watchdog]);
                 }
@@ -38,8 +39,7 @@ pub fn ready() -> Heartbeat {
 
 impl Heartbeat {
     pub fn wait<T>(&self, inbox: &Receiver<T>, until: Instant) -> Option<T> {
-        let set =
-            |since| *self.working_since.lock().unwrap_or_else(PoisonError::into_inner) = since;
+        let set = |since| *locked(&self.working_since) = since;
         set(None);
         let event = inbox.recv_timeout(until.saturating_duration_since(Instant::now())).ok();
         set(Some(Instant::now()));

@@ -9,11 +9,12 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
 use crate::model::Digest;
+use crate::mutex::locked;
 use crate::paths::Paths;
 use crate::trust::{self, Writers};
 use crate::{files, worker};
@@ -99,7 +100,7 @@ impl Cache {
 /// Runs that start together need the same hook, and only one of them should compile it.
 fn lock_for(digest: &Digest) -> Arc<Mutex<()>> {
     static LOCKS: Mutex<Vec<(Digest, Arc<Mutex<()>>)>> = Mutex::new(Vec::new());
-    let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut locks = locked(&LOCKS);
     locks.retain(|(_, lock)| Arc::strong_count(lock) > 1);
     let known = locks.iter().find(|(of, _)| of == digest).map(|(_, lock)| lock.clone());
     known.unwrap_or_else(|| locks.push_mut((*digest, Arc::default())).1.clone())

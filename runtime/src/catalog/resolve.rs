@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::builtin;
 use crate::files;
 use crate::model::Group;
-use crate::paths::Paths;
+use crate::paths::{Paths, THIS_BINARY};
 use crate::policy::{Changes, Policy, Provider, Rules, Source, TableName};
 
 /// The most groups that a failure lists.
@@ -119,6 +119,6 @@ fn native(paths: &Paths, group: &Group) -> Result<Option<Provider>> {
 /// another copy counts too, as after an upgrade in mid-pass.
 pub fn is_this_binary(path: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    identity(path).is_some_and(|it| Some(it) == identity(Path::new("/proc/self/exe")))
+    identity(path).is_some_and(|it| Some(it) == identity(Path::new(THIS_BINARY)))
         || path.canonicalize().is_ok_and(|real| real.ends_with("heatshield"))
 }

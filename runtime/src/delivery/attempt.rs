@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::listing::lock;
 use super::{Clock, Heat, Listing};
 use crate::http::{self, Kind};
 use crate::journal::{Claim, Journal, Marker, State};
 use crate::model::{Deployment, Entry, Outcome};
+use crate::mutex::locked;
 use crate::signal::{self, Target};
 
 /// A later time in a marker comes from a clock that has since been set back.
@@ -90,7 +90,7 @@ impl Attempt {
     pub fn make(&self, pending: &Pending) -> Verdict {
         let id = &pending.entry.id;
         if let Some(unstored) = &pending.unstored {
-            return self.make_with(&lock(&unstored.claim), pending);
+            return self.make_with(&locked(&unstored.claim), pending);
         }
         match self.journal.try_claim(id) {
             Some(claim) => self.make_with(&claim, pending),

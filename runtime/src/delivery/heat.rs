@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
-use super::listing::{Lists, lock, no_list};
+use super::listing::{Lists, no_list};
 use crate::collect::{self, Collector, Source, Stamp};
 use crate::files;
 use crate::http::{self, Error, Kind};
 use crate::journal::Journal;
 use crate::model::{Deployment, Entry, Outcome, json};
+use crate::mutex::locked;
 use crate::paths::Paths;
 use crate::settings::{Arguments, Settings};
 use crate::signal::{self, Sender};
@@ -116,7 +117,7 @@ fn by_the_last_transport(mut found: Vec<(Source, Vec<Entry>)>) -> Lists {
 
 impl Heat for RealHeat {
     fn poll(&self) -> http::Result<()> {
-        let mut collector = lock(&self.collector);
+        let mut collector = locked(&self.collector);
         if collector.is_none() {
             *collector = self.new_collector();
         }
@@ -125,7 +126,7 @@ impl Heat for RealHeat {
         if let Some(error) = round.error.filter(|_| !round.is_answered) {
             return Err(error);
         }
-        let (files, mut collected) = (collector.cache.paths(&round.keys), lock(&self.collected));
+        let (files, mut collected) = (collector.cache.paths(&round.keys), locked(&self.collected));
         if collected.files != files {
             *collected = Collected { files, read: None };
         }
@@ -134,7 +135,7 @@ impl Heat for RealHeat {
     }
 
     fn lists(&self) -> Arc<Lists> {
-        let Collected { files, read } = &mut *lock(&self.collected);
+        let Collected { files, read } = &mut *locked(&self.collected);
         let stamps = Vec::from_iter(files.iter().map(|file| collect::stamp(file)));
         read.take_if(|(then, _)| *then != stamps);
         let read_anew = || {

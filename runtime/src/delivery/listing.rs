@@ -5,13 +5,14 @@
 //! known to list it. And nothing is cancelled, skipped or cleaned up unless Heat is known not to.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Clock, Heat, Origin};
 use crate::collect::Source;
 use crate::http::{self, Error, Kind};
 use crate::model::{DeploymentId, Entry};
+use crate::mutex::locked;
 
 /// A list this young is as good as asking again.
 const CURRENT: Duration = Duration::from_secs(1);
@@ -148,14 +149,14 @@ impl Listing {
         if self.is_younger_than(age) {
             return Ok(());
         }
-        let (began, _alone) = (self.clock.now(), lock(&self.asking));
+        let (began, _alone) = (self.clock.now(), locked(&self.asking));
         match self.polls().failed {
             _ if self.is_younger_than(age) => return Ok(()),
             Some((time, error)) if time > began => return Err(error),
             _ => {}
         }
         let polled = self.heat.poll();
-        let (now, mut polls) = (self.clock.now(), lock(&self.polls));
+        let (now, mut polls) = (self.clock.now(), locked(&self.polls));
         match &polled {
             Ok(()) => *polls = Polls { answered: Some(now), failed: None },
             Err(error) => polls.failed = Some((now, error.clone())),
@@ -168,14 +169,10 @@ impl Listing {
     }
 
     fn polls(&self) -> Polls {
-        lock(&self.polls).clone()
+        locked(&self.polls).clone()
     }
 }
 
 pub(super) fn no_list() -> Error {
     Error::new(Kind::Reply, "there is no list of deployments from Heat")
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

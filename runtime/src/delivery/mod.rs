@@ -20,6 +20,7 @@ pub use listing::{Listing, Lists};
 pub use queue::Queue;
 
 use crate::model::DeploymentId;
+use crate::mutex::locked;
 use crate::run::stop;
 
 /// How often a waiting caller looks whether it has been told to stop.
@@ -146,7 +147,7 @@ impl Shared {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Queue>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.queue)
     }
 
     fn wait<'a>(

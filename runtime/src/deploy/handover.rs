@@ -79,7 +79,7 @@ impl Handover {
 
 impl Attachment {
     fn new(paths: &Paths, text: &str) -> Result<Self> {
-        let dir = paths.at("/var/run/heatshield");
+        let dir = paths.runtime_dir();
         let on_disk = || -> Result<Self> {
             files::create_dir(&dir, 0o700)?;
             let file = tempfile::Builder::new().prefix("handover-").tempfile_in(&dir)?;

@@ -10,7 +10,7 @@ mod tls;
 use std::io::Read;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use reqwest::blocking::ClientBuilder;
@@ -23,6 +23,7 @@ pub use error::{Error, Kind};
 pub use redirect::{HostCheck, Reach, follow};
 pub use retry::{Backoff, jittered};
 
+use crate::mutex::locked;
 use crate::{files, paths};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -124,7 +125,7 @@ impl Client {
     }
 
     fn made_for(&self, scheme: &str) -> MutexGuard<'_, Option<reqwest::blocking::Client>> {
-        self.made[usize::from(scheme == "https")].lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.made[usize::from(scheme == "https")])
     }
 
     fn shared(&self, scheme: &str) -> Result<reqwest::blocking::Client> {

@@ -104,7 +104,7 @@ impl Journal {
             old_deployed: paths.old_deployed(),
             unfinished: paths.state("unfinished"),
             held: paths.state("held"),
-            reserves: [paths.state("reserve"), paths.at("/var/run/heatshield/reserve")],
+            reserves: [paths.state("reserve"), paths.runtime("reserve")],
             logs: paths.state("logs"),
             is_system: paths.is_system(),
         }

@@ -5,14 +5,11 @@ use std::path::{Path, PathBuf};
 
 use crate::catalog::is_this_binary;
 use crate::files;
-use crate::paths::Paths;
+use crate::paths::{Paths, SERVICE_PATH};
 
 pub const UNIT: &str = "os-collect-config.service";
 pub const OUR_UNIT: &str = "heatshield.service";
 
-/// What systemd gives a service as its `PATH`.
-const COMMAND_DIRS: [&str; 6] =
-    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 /// In the order in which systemd prefers them.
 const UNIT_DIRS: [&str; 4] = [
     "/etc/systemd/system",
@@ -79,17 +76,17 @@ fn programs(dirs: &[PathBuf], name: &str) -> Vec<PathBuf> {
 }
 
 pub fn command_dirs(paths: &Paths) -> Vec<PathBuf> {
-    distinct(paths, &COMMAND_DIRS)
+    distinct(paths, SERVICE_PATH.split(':'))
 }
 
 pub fn unit_dirs(paths: &Paths) -> Vec<PathBuf> {
-    distinct(paths, &UNIT_DIRS)
+    distinct(paths, UNIT_DIRS)
 }
 
 /// Those that exist. On most systems some are links to the others.
-fn distinct(paths: &Paths, dirs: &[&str]) -> Vec<PathBuf> {
+fn distinct(paths: &Paths, dirs: impl IntoIterator<Item = &'static str>) -> Vec<PathBuf> {
     let mut seen = HashSet::new();
-    let all = dirs.iter().map(|dir| paths.at(dir));
+    let all = dirs.into_iter().map(|dir| paths.at(dir));
     all.filter(|dir| dir.canonicalize().is_ok_and(|real| seen.insert(real))).collect()
 }
 
@@ -102,8 +99,12 @@ pub fn units(paths: &Paths) -> Vec<PathBuf> {
 
 /// Whether its service starts at boot.
 pub fn is_enabled(paths: &Paths) -> bool {
-    let wanted = paths.at("/etc/systemd/system/multi-user.target.wants").join(UNIT);
-    wanted.is_symlink() && !units(paths).is_empty()
+    is_wanted(paths, UNIT) && !units(paths).is_empty()
+}
+
+/// Whether a unit has the link that `systemctl enable` makes, wherever that leads.
+pub fn is_wanted(paths: &Paths, unit: &str) -> bool {
+    paths.at("/etc/systemd/system/multi-user.target.wants").join(unit).is_symlink()
 }
 
 /// One assignment in its unit.

@@ -8,11 +8,8 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use crate::capability::services::{Call, Effect, REAL_SYSTEMCTL, Request, Services};
+use crate::capability::services::{Call, Effect, INACTIVE, REAL_SYSTEMCTL, Request, Services};
 use crate::{files, log, say};
-
-/// What `systemctl` exits with for a unit that is not running.
-const INACTIVE: u8 = 3;
 
 /// `name` may also be that of a link to `systemctl`, such as `runlevel`.
 pub fn main(name: &str) -> ExitCode {

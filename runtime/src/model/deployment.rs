@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use super::salvage::Salvage;
 use super::{DeploymentId, Digest, Group, Raw, json, python};
 
-const UNGROUPED: &str = "Heat::Ungrouped";
+pub const UNGROUPED: &str = "Heat::Ungrouped";
 
 /// Where an input keeps the list or map that [`coerce`] has turned into text. It is part of the
 /// document, so that it lasts through a hold, a retry and a replay of the record.

@@ -15,7 +15,7 @@ pub mod raw;
 mod salvage;
 mod yaml;
 
-pub use deployment::{Deployment, Kind};
+pub use deployment::{Deployment, Kind, UNGROUPED};
 pub use digest::Digest;
 pub use entry::Entry;
 pub use manifest::{Exec, Manifest};

@@ -25,7 +25,7 @@ use limits::Count;
 pub use limits::{Cpu, Limit, LimitedBy, Limits};
 pub use machine::{Machine, User};
 pub use merging::{STOCK_PARTS, STOCK_TEMPLATES};
-pub use pattern::{Pattern, TableName};
+pub use pattern::{NOBODY, Pattern, TableName};
 pub use rules::{Accept, Changes, Grant, OnInterrupt, OnWithdraw, PolicyPath, Rules};
 pub use source::{Provider, Source};
 pub use spec::{GET_LANDLOCK, Identity, SandboxSpec, SpecRefusal, ViewKind, landlock_abi, spec};

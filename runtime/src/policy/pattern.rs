@@ -21,7 +21,8 @@ const PLACED_KEYS: [&str; 7] = ["source", "keys", "signed_by", "read", "write", 
 /// These names mean something else than a hook's group, so only a table that names one serves it.
 const RESERVED: [&str; 4] = ["wasm", "component", "os-apply-config", "HeatUngrouped"];
 
-const NOBODY: u32 = 65534;
+/// The uid and the gid of `nobody`.
+pub const NOBODY: u32 = 65534;
 
 /// What stands between `[hook.` and `]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -22,7 +22,7 @@ use crate::log;
 use crate::merge::Decisions;
 use crate::model::document::DEPLOYMENTS;
 use crate::model::{Deployment, Entry, Raw};
-use crate::paths::Paths;
+use crate::paths::{Paths, THIS_BINARY};
 use crate::render::Tree;
 
 /// A clean-up part's name, less its group.
@@ -200,7 +200,7 @@ impl<'a> Steps<'a> {
 /// Runs a step in a child, which [`serve`]s it.
 pub(super) fn run_apart(step: &Step, children: &Children) -> Result<Reply> {
     let request = serde_json::to_vec(&(step, LevelFilter::current().to_string()))?;
-    let mut command = children.command("/proc/self/exe");
+    let mut command = children.command(THIS_BINARY);
     command.arg0("hs-step").arg("__step").stdin(files::input_from(request)?).stdout(Stdio::piped());
     let reply = children.wait(command.spawn().context("failed to start the step")?)?;
     serde_json::from_slice::<Result<Reply, String>>(&reply)?.map_err(|cause| anyhow!(cause))

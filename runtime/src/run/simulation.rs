@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::Checkpoints;
 use crate::capability::programs::Finished;
-use crate::capability::services::{Answer, Call, Effect, Made, Request, UnitChange, is_enablement};
+use crate::capability::services::{
+    Answer, Call, Effect, INACTIVE, Made, Request, UnitChange, is_enablement,
+};
 use crate::changes::BySystemd;
 use crate::sandbox::Sandbox;
 use crate::text::clipped;
@@ -16,8 +18,6 @@ use crate::text::clipped;
 /// How many calls, links, paths for units and unknown calls of one run are kept.
 const LIST_LIMIT: usize = 10_000;
 const STARTS: [&str; 3] = ["start", "restart", "reload-or-restart"];
-/// What `systemctl` exits with for a unit that is not running.
-const INACTIVE: i32 = 3;
 
 /// One item of `services` in `plan --json`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -133,7 +133,7 @@ impl Simulation {
             "is-failed" => 1,
             "is-active" if is_any_running => 0,
             "status" if states.iter().all(|(_, running)| **running) => 0,
-            "is-active" | "status" => INACTIVE,
+            "is-active" | "status" => INACTIVE.into(),
             _ => return None,
         };
         let line = |(unit, running): &(&String, &bool)| match (call.verb.name, **running) {

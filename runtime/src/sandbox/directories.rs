@@ -10,15 +10,13 @@ use rustix::fs::{AtFlags, Gid, Uid, chownat};
 use rustix::process::geteuid;
 
 use super::scratch::ScratchDir;
-use super::view::View;
+use super::view::{COPY_LIMIT, View};
 use crate::files;
 use crate::paths::Paths;
 use crate::policy::{Identity, SandboxSpec, User, ViewKind};
 use crate::worker::protocol::Mount;
 
 const ROOT: User = User { uid: 0, gid: 0 };
-/// The largest single file in `read`, since a worker gets a copy.
-const COPY_LIMIT: u64 = 64 << 20;
 /// Public data that languages' libraries expect, so reading it takes no grant.
 const TIME_ZONES: &str = "/usr/share/zoneinfo";
 

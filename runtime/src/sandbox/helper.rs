@@ -12,10 +12,11 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use crate::confine::mark::Mark;
 use crate::confine::tree::{self, Process};
+use crate::paths::THIS_BINARY;
 
 /// Starts this very binary, even if a deployment has just upgraded the file.
 pub fn own_command(role: &str) -> Command {
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(THIS_BINARY);
     // In a group of its own, it is spared a Ctrl-C that is meant for its parent.
     command.arg0("heatshield").arg(role).process_group(0).env_clear().current_dir("/");
     command

@@ -14,11 +14,10 @@ use super::noexec;
 use crate::capability::programs::{Command, Error};
 use crate::files;
 use crate::model::Exec;
-use crate::paths::Paths;
+use crate::paths::{Paths, SERVICE_PATH};
 use crate::policy::SandboxSpec;
 use crate::text::clipped;
 
-const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Linux's limit for one variable, with its name.
 const VARIABLE_LIMIT: usize = 128 << 10;
 /// These describe the pass. A daemon or a `heatshield` that a script starts would be misled.
@@ -75,7 +74,7 @@ impl Launch {
         if self.program.as_os_str().as_encoded_bytes().contains(&b'/') {
             return Ok(Self { program: self.cwd.join(&self.program), ..self });
         }
-        let search = self.search.clone().unwrap_or(STANDARD_PATH.into());
+        let search = self.search.clone().unwrap_or(SERVICE_PATH.into());
         let mut candidates = std::env::split_paths(&search).map(|dir| dir.join(&self.program));
         match candidates.find(|path| path.is_absolute() && files::is_executable(path)) {
             Some(program) => Ok(Self { program, ..self }),
@@ -144,7 +143,7 @@ fn agents_path(spec: &SandboxSpec) -> Option<OsString> {
 
 /// The PATH on which a hook's programs are found, so that its author can add to it.
 pub fn path_for_hook(spec: &SandboxSpec) -> Option<(String, String)> {
-    let path = agents_path(spec).unwrap_or(STANDARD_PATH.into()).to_string_lossy().into_owned();
+    let path = agents_path(spec).unwrap_or(SERVICE_PATH.into()).to_string_lossy().into_owned();
     (spec.authored && spec.grant.exec != Exec::None).then(|| ("PATH".into(), path))
 }
 
@@ -179,7 +178,7 @@ fn base_environment(
         env.extend(std::env::home_dir().map(|home| ("HOME".into(), text(&home))));
         return env;
     }
-    env.push(("PATH".into(), STANDARD_PATH.into()));
+    env.push(("PATH".into(), SERVICE_PATH.into()));
     env.push(("LANG".into(), "C.UTF-8".into()));
     if grant.exec == Exec::Isolated {
         env.extend(AS_ROOT.map(|(name, value)| (name.into(), value.into())));

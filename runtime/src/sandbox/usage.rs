@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use cap_std::fs::{Dir, MetadataExt as _};
 
 use crate::confine::tree::{self, Process};
+use crate::mutex::locked;
 use crate::policy::{Limit, Limits, SandboxSpec, ViewKind};
 use crate::workspace::Meter;
 
@@ -55,7 +56,7 @@ fn pause_after(started: Instant) -> Duration {
 /// since each would otherwise read the processes of all the others.
 pub fn recent_processes() -> Arc<[Process]> {
     static LATEST: Mutex<Option<(Arc<[Process]>, Instant)>> = Mutex::new(None);
-    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut latest = locked(&LATEST);
     latest.take_if(|(_, expires)| *expires <= Instant::now());
     let list = || {
         let started = Instant::now();

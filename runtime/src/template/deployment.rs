@@ -10,11 +10,10 @@ use super::evaluate::{Evaluator, Unknown, if_known};
 use super::functions::is_empty;
 use super::limits::Budget;
 use super::stack::{Kind, Resource, items, only_member};
-use crate::model::{Deployment, DeploymentId, Digest, Raw, json};
+use crate::model::{Deployment, DeploymentId, Digest, Raw, UNGROUPED, json};
 
 /// With no stack there is nothing to update, so every run is a creation.
 const ACTION: &str = "CREATE";
-const UNGROUPED: &str = "Heat::Ungrouped";
 /// It joins the two halves of an id. No id of Heat's has it.
 const ID_MARK: &str = "-hot-";
 

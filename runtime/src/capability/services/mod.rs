@@ -23,6 +23,8 @@ pub const SOCKET: &str = "/run/heatshield/services.sock";
 pub const REAL_SYSTEMCTL: &str = "/run/heatshield/real/systemctl";
 /// This file is there if the copy is a workspace.
 pub const NO_SYSTEMD: &str = "/run/heatshield/no-systemd";
+/// What `systemctl` exits with for a unit that is not running.
+pub const INACTIVE: u8 = 3;
 
 /// Where `systemctl enable` makes links, by itself and for an init script.
 #[rustfmt::skip]

@@ -11,14 +11,11 @@ use crate::catalog::{Catalog, EACH_ITS_OWN, Hook, signature};
 use crate::files;
 use crate::http::Client;
 use crate::model::{Exec, Group, Manifest};
-use crate::paths::{self, Paths};
+use crate::paths::{self, Paths, SERVICE_PATH};
 use crate::policy::{self, Changes, Policy, Provider, SpecRefusal, TableName};
 use crate::sandbox::{observe_machine, try_copy};
 use crate::signing::Key;
 use crate::workspace::try_hard_bound;
-
-/// What systemd gives the agent.
-const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Where docker finds the program behind `docker compose`.
 const DOCKER_PLUGINS: &str = "/root/.docker/cli-plugins:/usr/local/lib/docker/cli-plugins:\

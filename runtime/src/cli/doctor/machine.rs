@@ -7,6 +7,7 @@ use rustix::process::Pid;
 use super::Finding;
 use crate::agent::status_socket;
 use crate::confine::{self, Landlock};
+use crate::legacy::python_agent::{OUR_UNIT, UNIT, is_wanted};
 use crate::paths::Paths;
 use crate::policy::{GET_LANDLOCK, ViewKind};
 use crate::sandbox::{cgroup, observe_machine};
@@ -64,19 +65,17 @@ pub fn agent_has_cgroup(paths: &Paths) -> bool {
 }
 
 pub fn agent(paths: &Paths, offline: bool) -> Vec<Finding> {
-    let wanted = paths.at("/etc/systemd/system/multi-user.target.wants");
-    let unit = |name: &str| wanted.join(name).is_symlink();
-    let both = (unit("heatshield.service") && unit("os-collect-config.service")).then(|| {
+    let both = (is_wanted(paths, OUR_UNIT) && is_wanted(paths, UNIT)).then(|| {
         Finding::problem(
-            "os-collect-config.service is enabled beside heatshield.service, so two agents would race",
-            "systemctl disable --now os-collect-config.service",
+            format!("{UNIT} is enabled beside {OUR_UNIT}, so two agents would race"),
+            format!("systemctl disable --now {UNIT}"),
         )
     });
     let running = (!offline).then(|| match status_socket::ask(paths).pid {
         Some(pid) => Finding::ok(format!("running as process {pid}")),
         None => Finding::warning(
             format!("no agent is running for the root {}", paths.root().display()),
-            "as root: systemctl enable --now heatshield.service",
+            format!("as root: systemctl enable --now {OUR_UNIT}"),
         ),
     });
     both.into_iter().chain(running).collect()

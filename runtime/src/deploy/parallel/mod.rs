@@ -21,6 +21,7 @@ use super::advance::{Advance, Flow};
 use super::step::Occasion;
 use super::{Logged, Observer, Report, Runner, Server, Setup};
 use crate::model::{DeploymentId, Entry};
+use crate::mutex::locked;
 use crate::run::stop;
 
 /// How soon a waiting caller notices output, or a request to stop.
@@ -118,7 +119,7 @@ impl Runs {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     fn start_ready(self: &Arc<Self>, state: &mut State) {

@@ -1,10 +1,11 @@
 //! What parallel runs have to tell a person. It is kept until it can be shown one run at a time.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use crate::deploy::{Observer, Report};
 use crate::model::{Deployment, Entry};
+use crate::mutex::locked;
 use crate::run::Stream;
 
 /// The most of one run's output that waits to be shown. Its log has the rest.
@@ -58,7 +59,7 @@ impl Transcript {
     }
 
     fn lock(&self) -> MutexGuard<'_, Backlog> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

@@ -13,8 +13,9 @@ use std::thread::{self, JoinHandle};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{CONNECTION_LIMIT, Shared, TCP_TIMEOUT, locked};
+use super::{CONNECTION_LIMIT, Shared, TCP_TIMEOUT};
 use crate::confine::notify::{HeldCall, Listener};
+use crate::mutex::locked;
 
 /// The sockets whose `connect` has been let through. Programs call it again to ask how it went.
 pub(super) type Connecting = VecDeque<u64>;

@@ -10,7 +10,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ pub(super) use self::connects::parse_address;
 use crate::capability::http::Refusal;
 use crate::confine::namespaces::{add_to_loopback, in_network};
 use crate::confine::notify::Listener;
+use crate::mutex::locked;
 use crate::policy::Grant;
 
 /// A port that the kernel gives to no client, at an address that no service is likely to want.
@@ -231,8 +232,4 @@ fn reset(stream: &TcpStream) {
 fn copy_to_end(mut from: impl Read, mut to: &TcpStream) -> io::Result<()> {
     io::copy(&mut from, &mut to)?;
     to.shutdown(Shutdown::Write)
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

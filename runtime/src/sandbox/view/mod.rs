@@ -44,6 +44,7 @@ pub use kept::unshown_mounts;
 use log_sink::LogSink;
 pub(super) use own_dirs::CONFIG;
 pub use plan::{Plan, TEMPORARY, resolved};
+pub(super) use seed::COPY_LIMIT;
 
 use crate::changes::{IdMap, Layout};
 use crate::confine::mounts::{self, Access, PLAIN_FILES, READ_ONLY};

@@ -13,6 +13,7 @@ use super::kept::Upper;
 use super::plan::Plan;
 use super::seed::Seed;
 use crate::confine::mounts::{self, Access, Depth, PLAIN_FILES, READ_ONLY, Tree};
+use crate::policy::NOBODY;
 
 /// The scaffold covers this directory, from which nothing is ever taken into a view.
 pub const SCAFFOLD: &str = "/sys";
@@ -25,7 +26,6 @@ pub const REAL_ROOT: &str = "real";
 /// An overlay without an upper layer needs two lower ones.
 pub const EMPTY: &str = "empty";
 
-const NOBODY: u32 = 65_534;
 const TERMINAL_GROUP: u32 = 5;
 /// Terminals come from a pool that the whole machine shares.
 const TERMINAL_LIMIT: u32 = 64;
