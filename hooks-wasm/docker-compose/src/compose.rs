@@ -13,13 +13,13 @@ pub fn run(project: &Path, args: &[&str]) -> Result<i32> {
     start(project, args, Command::run)
 }
 
-/// Its output is shown only if it fails.
-pub fn quietly(project: &Path, verb: &str) -> Result<()> {
+/// Returns what it prints. Its complaints are shown only if it fails.
+pub fn quietly(project: &Path, verb: &str) -> Result<String> {
     let finished = start(project, &[verb], Command::capture)?;
     if finished.code != 0 {
         bail!("`{verb}` gave status {}: {}", finished.code, finished.stderr_text().trim());
     }
-    Ok(())
+    Ok(finished.stdout_text())
 }
 
 fn start<T>(project: &Path, args: &[&str], how: fn(&Command) -> Result<T, RunError>) -> Result<T> {

@@ -2,9 +2,11 @@
 
 mod compose;
 mod env_files;
+mod project_name;
 mod python;
 mod services;
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,12 +35,17 @@ fn apply(deployment: &Deployment) -> Result<Outputs> {
 /// One project's trouble is only a warning, since a failure would hold up every deployment.
 fn prune(config_dir: &Path, current: &[Deployment]) -> Result<()> {
     let listed: HashSet<PathBuf> = current.iter().map(|one| config_dir.join(&one.name)).collect();
+    let (mut kept, mut withdrawn) = (Vec::new(), Vec::new());
     for entry in fs::read_dir(config_dir)? {
         let project = entry?.path();
-        if !listed.contains(&project)
-            && project.join(COMPOSE_FILE).is_file()
-            && let Err(error) = kill(&project)
-        {
+        if project.join(COMPOSE_FILE).is_file() {
+            if listed.contains(&project) { &mut kept } else { &mut withdrawn }.push(project);
+        }
+    }
+    let names_in_use = LazyCell::new(|| Vec::from_iter(kept.iter().map(|it| project_name::of(it))));
+    for project in withdrawn {
+        let is_taken_over = !kept.is_empty() && names_in_use.contains(&project_name::of(&project));
+        if let Err(error) = end(&project, is_taken_over) {
             eprintln!(
                 "failed to kill {project:?}, and will try again while it holds {COMPOSE_FILE}: {error}"
             );
@@ -59,8 +66,11 @@ fn write_project(config_dir: &Path, deployment: &Deployment) -> Result<PathBuf> 
     Ok(project)
 }
 
-fn kill(project: &Path) -> Result<()> {
-    // `down` would also remove the containers, and with them data that a successor may take over.
-    compose::quietly(project, "kill")?;
+/// The containers of a project that `is_taken_over` are those of a listed deployment.
+fn end(project: &Path, is_taken_over: bool) -> Result<()> {
+    if !is_taken_over {
+        // `down` would also remove the containers, and with them data that a successor may take over.
+        compose::quietly(project, "kill")?;
+    }
     Ok(fs::remove_file(project.join(COMPOSE_FILE))?)
 }

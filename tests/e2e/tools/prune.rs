@@ -19,6 +19,10 @@ fn refresh(host: &Host, list: Value) {
     host.run(host.command(&[]).arg0("os-refresh-config").env("OS_CONFIG_FILES", metadata)).ok();
 }
 
+fn kills(host: &Host) -> usize {
+    host.calls().iter().filter(|call| *call == "docker-compose kill").count()
+}
+
 #[test]
 fn containers_of_unlisted_deployments_go_and_free_names_are_taken_back() {
     let host = Host::granting("docker-cmd");
@@ -103,7 +107,11 @@ fn a_project_is_killed_once_when_it_leaves_the_list() {
     assert_eq!(host.calls(), [up, "in shop", up, "in blog"]);
 
     refresh(&host, json!([blog]));
-    assert_eq!(host.calls(), ["docker-compose kill", "in shop"]);
+    let config = "docker-compose config";
+    assert_eq!(
+        host.calls(),
+        [config, "in blog", config, "in shop", "docker-compose kill", "in shop"]
+    );
     refresh(&host, json!([blog]));
     assert_eq!(host.calls(), [""; 0]);
 }
@@ -121,8 +129,41 @@ fn a_failed_kill_is_tried_again_and_a_bad_name_stops_no_other_project() {
 
     host.fake("docker-compose", "");
     clean_up(&host, "docker-compose", json!([project("new", "b: {}")]));
-    assert_eq!(host.calls(), ["docker-compose kill"; 2]);
+    assert_eq!(kills(&host), 2);
     assert!(!host.path(&format!("{DIR}/old/docker-compose.yml")).exists());
+}
+
+#[test]
+fn a_kill_that_is_tried_again_spares_the_successor() {
+    let host = Host::granting("docker-compose");
+    host.fake("docker-compose", "test $1 != kill");
+    let [old, new] = ["v1", "v2"].map(|name| project(name, "name: shop"));
+    refresh(&host, json!([old]));
+    refresh(&host, json!([new]));
+    assert_eq!(kills(&host), 1);
+    refresh(&host, json!([new]));
+    assert_eq!(kills(&host), 0);
+    assert!(!host.path(&format!("{DIR}/v1/docker-compose.yml")).exists());
+}
+
+#[test]
+fn a_project_that_a_listed_deployment_has_is_known_by_the_name_that_compose_gives_it() {
+    for (old, file, text, expected) in [
+        ("v1", "printed", "name: shop", 0),
+        ("v1", "printed", "name: blog", 1),
+        ("v1", ".env", "A=1\nCOMPOSE_PROJECT_NAME='shop' # Ours.", 0),
+        ("v1", ".env", "#COMPOSE_PROJECT_NAME=shop", 1),
+        ("Sh.op", "printed", "services: {}", 0),
+    ] {
+        let host = Host::granting("docker-compose");
+        host.fake("docker-compose", "test $1 = kill || cat printed");
+        host.write(&format!("{DIR}/{old}/{file}"), text);
+        for name in [old, "shop"] {
+            host.write(&format!("{DIR}/{name}/docker-compose.yml"), "a: {}");
+        }
+        clean_up(&host, "docker-compose", json!([project("shop", "a: {}")]));
+        assert_eq!(kills(&host), expected, "{old}: {text}");
+    }
 }
 
 #[test]
@@ -140,7 +181,7 @@ fn a_project_is_not_touched_for_an_update_that_nobody_has_approved() {
     assert_eq!((refresh(json!([update])), host.calls()), (76, vec![]));
 
     host.run(&mut host.command(&["cancel", &update.id()])).ok();
-    assert_eq!((refresh(json!([update])), host.calls()), (0, vec!["docker-compose kill".into()]));
+    assert_eq!((refresh(json!([update])), kills(&host)), (0, 1));
     assert_eq!(host.read(&format!("{DIR}/shop/docker-compose.yml")), "a: {}");
 }
 
