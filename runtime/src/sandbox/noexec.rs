@@ -31,6 +31,7 @@ pub fn noexec_places() -> Vec<&'static str> {
 
 /// The words that start a program: its path and, before that of a script that only `noexec` keeps
 /// from starting, its interpreter. That takes reading it, which is not done outside `within`.
+/// A bare name must have been looked up on PATH already.
 pub fn words_to_start(program: &Path, within: &Path) -> Vec<OsString> {
     interpreter(program, within).into_iter().flatten().chain([program.into()]).collect()
 }
@@ -41,8 +42,7 @@ pub fn is_stuck(program: &Path) -> bool {
 }
 
 fn interpreter(script: &Path, within: &Path) -> Option<Vec<OsString>> {
-    // A bare name is for PATH to find. A file of that name in our working directory may be anyone's.
-    if !script.is_absolute() || !is_noexec(script) {
+    if !is_noexec(script) {
         return None;
     }
     let opened;

@@ -136,11 +136,17 @@ fn what_cannot_work_is_named_by_the_signal_and_by_doctor() {
 }
 
 #[test]
-fn a_bare_name_is_not_taken_from_the_working_directory() {
-    let node = Node::with_probe("exec = 'host'");
-    node.write_program("true", "#!/bin/false\n");
-    let applied = apply(&node, &[probe(&[&["run", "true"]])], "");
-    applied[0].complete();
+fn templates_and_parts_that_are_scripts_may_be_named_by_relative_paths() {
+    let node = Node::new();
+    node.run(&["links", &node.at("bin")]).ok();
+    node.write("m.json", "{}");
+    node.write_program("templates/etc/a", "#!/bin/sh\necho made");
+    node.write_program("parts/configure.d/10-own", "#!/bin/sh\ntouch part");
+    let then = "bin/os-apply-config -t ./templates -m m.json -o out
+        OS_REFRESH_CONFIG_BASE_DIR=parts bin/os-refresh-config";
+    Ran::of(&mut hardened(&node, "", &["--version"], then)).ok();
+    assert_eq!(node.read("out/etc/a"), "made\n");
+    assert!(node.path("part").exists());
 }
 
 #[test]
