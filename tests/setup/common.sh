@@ -38,6 +38,11 @@ pypi() {
     expose "$prefix" "$@"
 }
 
+# Where cargo builds, and so where `cargo xtask dist` writes.
+target_dir() {
+    cargo metadata --format-version 1 --no-deps | python3 -c 'import json, sys; print(json.load(sys.stdin)["target_directory"])'
+}
+
 expose() {
     local program
     for program in "${@:2}"; do

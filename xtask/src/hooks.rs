@@ -63,7 +63,7 @@ fn build(hooks: &[Hook]) -> Result<()> {
         .args(hooks.iter().map(|hook| format!("--package=hook-{}", hook.name)))
         .env("CARGO_ENCODED_RUSTFLAGS", workspace::anonymous_paths()?.join("\x1f")))?;
 
-    let built = workspace::target_dir().join(TARGET).join("hook");
+    let built = workspace::target_dir()?.join(TARGET).join("hook");
     for hook in hooks {
         let component = built.join(format!("hook_{}.wasm", hook.name.replace('-', "_")));
         fs::write(&hook.prebuilt, fs::read(component)?)?;

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,8 +12,17 @@ pub fn root() -> PathBuf {
     Path::new(&xtask).ancestors().nth(1).unwrap_or(Path::new(".")).into()
 }
 
-pub fn target_dir() -> PathBuf {
-    env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from)
+pub fn target_dir() -> Result<PathBuf> {
+    target_dir_of(&mut cargo())
+}
+
+/// Cargo is asked, since a variable or any of its config files may move the directory.
+fn target_dir_of(cargo: &mut Command) -> Result<PathBuf> {
+    cargo.args(["metadata", "--format-version=1", "--no-deps"]).stderr(Stdio::inherit());
+    let ran = cargo.output().with_context(|| format!("failed to start {cargo:?}"))?;
+    ensure!(ran.status.success(), "{cargo:?} ended with {}", ran.status);
+    let metadata: serde_json::Value = serde_json::from_slice(&ran.stdout)?;
+    Ok(metadata["target_directory"].as_str().context("cargo named no target directory")?.into())
 }
 
 pub fn cargo() -> Command {
@@ -40,4 +49,11 @@ pub fn registries() -> Result<Vec<PathBuf>> {
 pub fn anonymous_paths() -> Result<Vec<String>> {
     let flag = |registry: &PathBuf| format!("--remap-path-prefix={}=/crates", registry.display());
     Ok(registries()?.iter().map(flag).collect())
+}
+
+#[test]
+fn the_target_directory_is_the_one_in_cargos_config() {
+    let mut cargo = cargo();
+    cargo.env_remove("CARGO_TARGET_DIR").args(["--config", "build.target-dir='/elsewhere'"]);
+    assert_eq!(target_dir_of(&mut cargo).unwrap(), Path::new("/elsewhere"));
 }

@@ -31,5 +31,5 @@ pub fn build_binary(arch: Arch) -> Result<PathBuf> {
         .args(["--bin=heatshield", "--target", &arch.target(), "--"])
         .args(linking)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
-    Ok(workspace::target_dir().join(arch.target()).join("release/heatshield"))
+    Ok(workspace::target_dir()?.join(arch.target()).join("release/heatshield"))
 }

@@ -69,7 +69,7 @@ pub fn run(args: &[String]) -> Result<()> {
 }
 
 fn emptied(name: &str) -> Result<PathBuf> {
-    let dir = std::path::absolute(workspace::target_dir().join(name))?;
+    let dir = workspace::target_dir()?.join(name);
     if dir.exists() {
         fs::remove_dir_all(&dir)?;
     }
