@@ -73,6 +73,20 @@ fn the_rpm_installs_into_an_empty_root_and_needs_nothing_there() {
 }
 
 #[test]
+fn the_first_release_does_not_satisfy_the_compat_package() {
+    let output = |program: &str, args: &[&str]| Ran::of(Command::new(program).args(args)).ok();
+    output("dpkg", &["--compare-versions", VERSION, "gt", "0.1.0"]);
+    let [deb, rpm] = [("heatshield-compat_", ".deb"), ("heatshield-compat-", ".rpm")]
+        .map(|(start, end)| released(start, end));
+    let needs = output("dpkg-deb", &["--field", &deb, "Depends"]);
+    assert_contains(needs, &format!("heatshield (>= {VERSION})"));
+    assert_contains(
+        output("rpm", &["-qp", "--requires", &rpm]),
+        &format!("heatshield >= {VERSION}"),
+    );
+}
+
+#[test]
 fn the_rpm_sets_up_the_service_where_there_is_a_system() {
     let guest = Guest::new();
     let package = released("heatshield-", ".rpm");
