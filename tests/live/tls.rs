@@ -185,3 +185,55 @@ fn a_missing_ca_is_named_and_counts_once_it_arrives() {
     Ran::of(agent.env("SSL_CERT_FILE", node.path("ca.pem")).env("CURL_CA_BUNDLE", "/gone")).ok();
     assert_eq!(source()["error"], Value::Null);
 }
+
+#[test]
+fn an_unsupported_algorithm_is_named_with_a_fix_that_works() {
+    for (ca_curve, digest, curve, named) in [
+        ("P-384", "sha512", "P-256", "the algorithm ecdsa-with-SHA512"),
+        ("P-521", "sha256", "P-256", "a key of the kind secp521r1"),
+        ("P-256", "sha256", "P-521", "P-521 and Ed448 keys are not supported"),
+    ] {
+        let node = Node::new();
+        let commands = format!(
+            "new='openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve'
+            $new:{ca_curve} -subj /CN=ca -keyout ca.key -out ca.pem
+            $new:{curve} -{digest} -subj /CN=a -keyout server.key -out server.pem -CA ca.pem \
+                -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost"
+        );
+        Ran::of(node.program("sh").args(["-ec", &commands])).ok();
+        let _server = serve(&node);
+        let error = poll_error(&node, "REQUESTS_CA_BUNDLE", "ca.pem");
+        assert_contains(&error, named);
+        assert!(error.len() < 400 && !error.contains("private CA"), "{error}");
+        if error.contains("own certificate in `ca_file`") {
+            assert_eq!(poll_error(&node, "REQUESTS_CA_BUNDLE", "server.pem"), "");
+        }
+    }
+}
+
+#[test]
+fn a_ca_file_may_have_any_comments_and_openssls_trust_settings() {
+    let node = Node::new();
+    make_certificates(&node);
+    let _server = serve(&node);
+    node.poll(&format!("https://127.0.0.1:{}/", node.read("port")));
+    node.write("latin.pem", [b"# Soci\xe9t\xe9\n", node.read("ca.pem").as_bytes()].concat());
+    assert_eq!(poll_error(&node, "REQUESTS_CA_BUNDLE", "latin.pem"), "");
+
+    for (settings, is_trusted) in [
+        ("", true),
+        ("-setalias ours -addtrust serverAuth -addreject clientAuth", true),
+        ("-addtrust anyExtendedKeyUsage", true),
+        ("-addtrust emailProtection", false),
+        ("-addreject serverAuth", false),
+    ] {
+        let mut openssl = node.program("openssl");
+        openssl.args(["x509", "-in", "ca.pem", "-trustout"]).args(settings.split_whitespace());
+        node.write("store/ca.pem", Ran::of(&mut openssl).ok());
+        for path in ["store/ca.pem", "store"] {
+            let error = poll_error(&node, "REQUESTS_CA_BUNDLE", path);
+            let cause = if is_trusted { "" } else { "that is trusted for servers" };
+            assert!(error.contains(cause) && error.is_empty() == is_trusted, "{settings}: {error}");
+        }
+    }
+}

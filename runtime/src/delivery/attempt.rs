@@ -12,6 +12,10 @@ use crate::signal::{self, Target};
 
 /// A later time in a marker comes from a clock that has since been set back.
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+/// A refusal that is in doubt is final once it has lasted this long, which is Heat's default timeout
+/// for a stack, and for this many attempts, since a server may be off or its clock may jump.
+const DOUBT_LASTS: Duration = Duration::from_secs(3600);
+const DOUBT_ATTEMPTS: u32 = 10;
 const LOST: &str = "the deployment's own result could not be stored, or has been damaged since; \
     look for a full disk. If its hook ran, `heatshield logs` on the server may show how that went";
 
@@ -56,12 +60,14 @@ pub enum Verdict {
     Never(String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Delay {
     pub cause: String,
     pub timed_out: bool,
     /// The pause that the server asked for.
     pub at_least: Duration,
+    /// The cause is a refusal that may or may not pass.
+    pub is_in_doubt: bool,
 }
 
 /// All that attempts share.
@@ -118,7 +124,26 @@ impl Attempt {
             // Another process has sent it meanwhile.
             _ => return Verdict::Delivered,
         };
+        let verdict = self.within_doubt(claim, verdict);
         self.record(claim, pending, &deployment, &verdict);
+        verdict
+    }
+
+    /// Counts the refusals in a row that are in doubt, and gives up when they have lasted.
+    fn within_doubt(&self, claim: &Claim, mut verdict: Verdict) -> Verdict {
+        let now = self.clock.wall();
+        claim.note_attempt(|marker| {
+            let count = std::mem::take(&mut marker.refusals).saturating_add(1);
+            let since = marker.refused_since.take().map_or(now, |since| since.min(now));
+            let Verdict::Later(Delay { cause, is_in_doubt: true, .. }) = &verdict else { return };
+            if count >= DOUBT_ATTEMPTS
+                && now.duration_since(since).is_ok_and(|it| it >= DOUBT_LASTS)
+            {
+                verdict = Verdict::Never(format!("for an hour, {cause}"));
+            } else {
+                (marker.refusals, marker.refused_since) = (count, Some(since));
+            }
+        });
         verdict
     }
 
@@ -131,8 +156,8 @@ impl Attempt {
         let at_least = marker.retry_at?.duration_since(self.clock.wall()).ok()?;
         (at_least < LONGEST_DELAY).then_some(Verdict::Later(Delay {
             cause,
-            timed_out: false,
             at_least,
+            ..Delay::default()
         }))
     }
 
@@ -192,7 +217,7 @@ impl Attempt {
 
 impl Verdict {
     pub fn later(cause: String) -> Self {
-        Self::Later(Delay { cause, timed_out: false, at_least: Duration::ZERO })
+        Self::Later(Delay { cause, ..Delay::default() })
     }
 
     /// Why Heat does not have the result, if it does not.
@@ -219,6 +244,6 @@ impl From<http::Error> for Delay {
     fn from(error: http::Error) -> Self {
         let (timed_out, at_least) =
             (error.kind == Kind::Timeout, error.retry_after.unwrap_or_default());
-        Self { cause: error.message, timed_out, at_least }
+        Self { cause: error.message, timed_out, at_least, is_in_doubt: error.is_in_doubt }
     }
 }

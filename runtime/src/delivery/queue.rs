@@ -171,7 +171,7 @@ mod tests {
         assert_eq!((taken.len(), taken[PER_SERVER].as_str()), (PER_SERVER + 1, "d100"));
         queue.finish(&taken.pop().unwrap(), Verdict::Delivered, now);
 
-        let timeout = Delay { cause: "silent".into(), timed_out: true, at_least: Duration::ZERO };
+        let timeout = Delay { cause: "silent".into(), timed_out: true, ..Delay::default() };
         taken.iter().for_each(|id| queue.finish(id, Verdict::Later(timeout.clone()), now));
         assert!(queue.is_over(now, Some(Duration::ZERO)) && !queue.is_over(now, Some(REST)));
         assert_eq!(queue.undelivered().len(), 100);

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use encoding_rs::{Encoding, UTF_8};
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 
-use super::{Error, Kind, Reply, Result};
+use super::{Kind, Reply, Result};
 use crate::text;
 
 /// Each coding may cost the whole size limit in work, so a reply cannot stack many.
@@ -40,7 +40,7 @@ impl Reply {
                 |error| self.invalid(&format!("{coding} that cannot be read: {error}"));
             self.body = unpacked.map_err(unreadable)?.ok_or_else(|| {
                 let excess = format!("sent {coding} of more than the limit of {size_limit} bytes");
-                Error::about(&self.url, Kind::TooLarge, &excess)
+                self.error(Kind::TooLarge, &excess)
             })?;
         }
         // Bad bytes stay for the parser to refuse. Replacing them would alter a script unseen.

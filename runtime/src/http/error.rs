@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Reply, retry};
+use super::{Reply, retry, tls};
 
 /// Why talking to a service failed.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -18,6 +18,10 @@ pub struct Error {
     /// How long the server asked us to wait before trying again, cut to ten minutes.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// A refusal that an outage would explain as well as wrong credentials, so that it is worth
+    /// asking again, but not for ever.
+    #[serde(skip)]
+    pub is_in_doubt: bool,
 }
 
 /// The classes that call for different repairs. `status --json` prints these names.
@@ -42,7 +46,7 @@ pub enum Kind {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), status: None, retry_after: None }
+        Self { kind, message: message.into(), status: None, retry_after: None, is_in_doubt: false }
     }
 
     /// Names only the origin: a signed URL's path and query are secrets.
@@ -64,12 +68,10 @@ impl Error {
     }
 
     pub(super) fn of_status(reply: &Reply) -> Self {
-        let (url, status) = (&reply.url, reply.status);
+        let status = reply.status;
         let error = match status.as_u16() {
-            401 | 403 => {
-                Self::about(url, Kind::Auth, &format!("refused the credentials ({status})"))
-            }
-            _ => Self::about(url, Kind::Status, &format!("answered {status}")),
+            401 | 403 => reply.error(Kind::Auth, &format!("refused the credentials ({status})")),
+            _ => reply.error(Kind::Status, &format!("answered {status}")),
         };
         Self { status: Some(status), retry_after: retry::asked_pause(reply), ..error }
     }
@@ -93,8 +95,7 @@ impl Error {
         let (kind, what) = if causes(error).any(timed_out) {
             (Kind::Timeout, "did not answer in time".into())
         } else if let Some(refusal) = causes(error).find_map(|cause| cause.downcast_ref()) {
-            let root = if let rustls::Error::General(ours) = refusal { ours } else { &root };
-            (Kind::Tls, format!("failed the TLS handshake: {root}; a private CA goes in `ca_file`"))
+            (Kind::Tls, format!("failed the TLS handshake: {}", tls::cause_and_fix(refusal)))
         } else if causes(error).any(|cause| cause.to_string() == "dns error") {
             (Kind::Dns, format!("has no address in DNS: {root}"))
         } else {
@@ -107,8 +108,7 @@ impl Error {
     }
 
     pub(super) fn of_proxy(url: &Url, proxy: &Url, kind: Kind, what: &str) -> Self {
-        // An origin has no password in it.
-        let proxy = proxy.origin().ascii_serialization();
+        let proxy = name_of_proxy(proxy);
         let what = match kind {
             Kind::Dns | Kind::Connect => format!(
                 "was not reached: the proxy {proxy} {what}; mend that, or add the host to `no_proxy`"
@@ -117,6 +117,11 @@ impl Error {
         };
         Self::about(url, kind, &what)
     }
+}
+
+/// An origin has no password in it.
+pub(super) fn name_of_proxy(proxy: &Url) -> String {
+    proxy.origin().ascii_serialization()
 }
 
 /// The error and all beneath it. `io::Error` leaves the error that it wraps out of `source`.

@@ -1,5 +1,6 @@
 //! The one HTTP client. Every request has a deadline and a size limit, and no error holds a query.
 
+mod ca_files;
 mod encoding;
 mod error;
 mod proxy;
@@ -52,6 +53,8 @@ pub struct Reply {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     pub url: Url,
+    /// The proxy that may have answered in the server's place, as it can unless the URL is `https`.
+    proxy: Option<Url>,
 }
 
 /// Parses an `http` or `https` URL, which `what` names in the error.
@@ -207,11 +210,13 @@ fn exchange(
     let mut body = Vec::new();
     let read = response.take(request.size_limit.saturating_add(1)).read_to_end(&mut body);
     read.map_err(|error| Error::of_exchange(url, proxy, &error))?;
-    if body.len() as u64 > request.size_limit {
+    let proxy = proxy.filter(|_| url.scheme() == "http").cloned();
+    let reply = Reply { status, headers, body, url: url.clone(), proxy };
+    if reply.body.len() as u64 > request.size_limit {
         let excess = format!("sent more than the limit of {} bytes", request.size_limit);
-        return Err(Error::about(url, Kind::TooLarge, &excess));
+        return Err(reply.error(Kind::TooLarge, &excess));
     }
-    Ok(Reply { status, headers, body, url: url.clone() })
+    Ok(reply)
 }
 
 impl Reply {
@@ -232,7 +237,16 @@ impl Reply {
 
     /// The error for a reply that holds `what` instead of what was expected.
     pub fn invalid(&self, what: &str) -> Error {
-        Error::about(&self.url, Kind::Reply, &format!("sent {what}"))
+        self.error(Kind::Reply, &format!("sent {what}"))
+    }
+
+    /// An error that says `what` the server did, unless it was the proxy.
+    pub fn error(&self, kind: Kind, what: &str) -> Error {
+        let Some(proxy) = self.proxy.as_ref().map(error::name_of_proxy) else {
+            return Error::about(&self.url, kind, what);
+        };
+        let what = format!("{what} (through the proxy {proxy}, which may have answered for it)");
+        Error::about(&self.url, kind, &what)
     }
 }
 

@@ -26,8 +26,19 @@ fn choose(url: &Url, environment: impl Fn(&str) -> Option<String>) -> Result<Opt
     let Some((name, text)) = named.filter(|_| !is_direct) else { return Ok(None) };
     let text = if text.contains("://") { text } else { format!("http://{text}") };
     // The value is left out, since it may hold a password. A result can wait until it is mended.
+    if has_login_cut_short(&text) {
+        let advice = "has one of / ? # \\ before an @; percent-encode them in its user name and \
+                      password, as %2F, %3F, %23 and %5C";
+        return Err(Error::new(Kind::Connect, format!("{name} {advice}")));
+    }
     let proxy = super::parse_url(&name, &text);
     proxy.map(Some).map_err(|error| Error { kind: Kind::Connect, ..error })
+}
+
+/// These characters end a URL's host, so the start of the login would be taken for the proxy.
+fn has_login_cut_short(url: &str) -> bool {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(['/', '?', '#', '\\']))
 }
 
 /// Whether an entry of `no_proxy` takes in the URL's server.
@@ -83,6 +94,23 @@ mod tests {
         );
         assert_eq!(chosen(&[("HTTPS_PROXY", "upper"), ("https_proxy", "")]), None);
         assert_eq!(chosen(&[("all_proxy", "p"), ("no_proxy", ""), ("NO_PROXY", "*")]), None);
+    }
+
+    #[test]
+    fn a_password_that_needs_encoding_is_refused_and_not_shown() {
+        let with = |value| proxy("http://heat.test", &[("http_proxy", value)]);
+        for value in [
+            "http://me:2024#pw@p:3128",
+            "me:2024/pw@p",
+            "me:2024?pw@p",
+            "me:2024\\pw@p",
+            "me:pw#2024@p",
+            "me:a@2024#pw@p",
+        ] {
+            let message = with(value).unwrap_err().message;
+            assert!(message.contains("percent-encode") && !message.contains("2024"), "{message}");
+        }
+        assert_eq!(with("me:a@%23@p:1/").unwrap().unwrap(), "http://me:a%40%23@p:1/");
     }
 
     #[test]

@@ -29,7 +29,7 @@ impl Reach<'_> {
             let what =
                 format!("redirects to {}, but {reason}", next.origin().ascii_serialization());
             // With the status, the error counts as lasting: asking again would not help.
-            Err(Error { status: Some(reply.status), ..Error::about(from, kind, &what) })
+            Err(Error { status: Some(reply.status), ..reply.error(kind, &what) })
         };
         if next.origin() == from.origin() {
             return Ok(());
@@ -110,4 +110,30 @@ fn move_to(request: &mut Request, mut next: Url) {
 
 fn is_upgrade(from: &Url, next: &Url) -> bool {
     next.host() == from.host() && (from.scheme(), next.scheme()) == ("http", "https")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::http::{Method, StatusCode};
+
+    #[test]
+    fn https_on_the_same_host_gets_a_poll_and_on_the_usual_ports_its_password() {
+        for (from, next, is_polled, has_password) in [
+            ("http://me:pw@heat.test", "https://heat.test", true, true),
+            ("http://me:pw@heat.test", "https://heat.test:8443", true, false),
+            ("http://me:pw@heat.test:8004", "https://heat.test", true, false),
+            ("http://me:pw@heat.test", "https://other.test", false, false),
+            ("https://me:pw@heat.test", "https://heat.test:8443", false, false),
+        ] {
+            let (url, next): (Url, Url) = (from.parse().unwrap(), next.parse().unwrap());
+            let mut request = Request::new(Method::GET, url.clone()).header("authorization", "a");
+            let (status, headers) = (StatusCode::FOUND, Default::default());
+            let reply = Reply { status, headers, body: Vec::new(), url, proxy: None };
+            assert_eq!(Reach::SameServer.check(&reply, &next).is_ok(), is_polled, "{from} {next}");
+            move_to(&mut request, next);
+            let kept = [request.url.password().is_some(), !request.headers.is_empty()];
+            assert_eq!(kept, [has_password; 2], "{from} {}", request.url);
+        }
+    }
 }

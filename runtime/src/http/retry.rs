@@ -76,6 +76,7 @@ mod tests {
                 headers: HeaderMap::from_iter(headers.map(|(k, v)| (k, v.parse().unwrap()))),
                 body: Vec::new(),
                 url: "http://heat.test".parse().unwrap(),
+                proxy: None,
             };
             let error = reply.ok().err().unwrap();
             assert_eq!(error.retry_after, seconds.map(Duration::from_secs), "{asked}");

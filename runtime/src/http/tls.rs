@@ -1,30 +1,33 @@
 //! Which servers are trusted: those under the system's CAs or a named one, and those that show the very
 //! certificate that is trusted, as a private cloud with a self-signed one does.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore,
+    SignatureScheme,
 };
 use x509_cert::der::asn1::BitStringRef;
 use x509_cert::der::oid::ObjectIdentifier;
-use x509_cert::der::oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_KP_SERVER_AUTH};
+use x509_cert::der::oid::db::{DB, rfc4519::COMMON_NAME, rfc5280::ID_KP_SERVER_AUTH};
 use x509_cert::der::{self, Decode};
 use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAltName};
 use x509_cert::{Certificate, TbsCertificate};
 
+use super::ca_files::{certificates_in, identifiers};
 use super::{Error, Kind, Result};
-use crate::files;
 use crate::text::{clipped, inert};
 
 /// An extension that older tools still write. The second of its bits allows use by a server.
 const NETSCAPE_TYPE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.16.840.1.113730.1.1");
+
+/// The keys that the provider can check a signature of.
+const KEYS: &str = "a key of RSA (2048 to 8192 bits), P-256, P-384 or Ed25519";
 
 #[derive(Debug)]
 struct Verifier {
@@ -61,19 +64,46 @@ pub fn config(ca_files: &[PathBuf]) -> Result<ClientConfig> {
         .with_no_client_auth())
 }
 
-fn certificates_in(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<CertificateDer<'static>> = if path.is_dir() {
-        rustls_native_certs::load_certs_from_paths(None, Some(path)).certs
-    } else {
-        let text = files::read_text(path)?;
-        let found: Vec<_> =
-            CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>()?;
-        let (_, damaged) = RootCertStore::empty().add_parsable_certificates(found.iter().cloned());
-        anyhow::ensure!(damaged == 0, "a certificate in it is damaged");
-        found
+/// Why a handshake failed, and what to do about it where that is known.
+pub fn cause_and_fix(refusal: &rustls::Error) -> String {
+    use CertificateError::*;
+
+    let unsupported = |what: &str, algorithm: Option<ObjectIdentifier>| {
+        let name = |id: ObjectIdentifier| DB.by_oid(&id).map_or(id.to_string(), String::from);
+        format!(
+            "a certificate in its chain is signed with {what} {}, which is not supported; have it \
+             issued again with SHA-256 or SHA-384 by {KEYS}, or put the server's own certificate in `ca_file`",
+            algorithm.map_or("unknown".into(), name)
+        )
     };
-    anyhow::ensure!(!found.is_empty(), "it holds no PEM certificate");
-    Ok(found)
+    match refusal {
+        rustls::Error::General(ours) => format!("{ours}; a private CA goes in `ca_file`"),
+        rustls::Error::InvalidCertificate(fault) => match fault {
+            UnsupportedSignatureAlgorithmContext { signature_algorithm_id: id, .. } => {
+                unsupported("the algorithm", identifiers(id).next())
+            }
+            // The curve follows the kind of key.
+            UnsupportedSignatureAlgorithmForPublicKeyContext {
+                public_key_algorithm_id: id,
+                ..
+            } => unsupported("a key of the kind", identifiers(id).last()),
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+                format!("{refusal}; check this server's clock, or have the certificate renewed")
+            }
+            UnknownIssuer => format!("{refusal}; a private CA goes in `ca_file`"),
+            BadSignature => format!(
+                "{refusal}; either `ca_file` has another CA of the issuer's name, or a key is of \
+                 RSA with under 2048 bits, which is not supported"
+            ),
+            _ => refusal.to_string(),
+        },
+        // A server that has no key for us shows no certificate, so the algorithm is not known.
+        rustls::Error::AlertReceived(AlertDescription::HandshakeFailure) => format!(
+            "it shares no algorithm with us, or wants a client certificate. P-521 and Ed448 keys \
+             are not supported; give it {KEYS}, and ECDHE with AES-GCM or ChaCha20"
+        ),
+        _ => refusal.to_string(),
+    }
 }
 
 impl ServerCertVerifier for Verifier {

@@ -89,6 +89,9 @@ pub struct Marker {
     pub undeliverable: bool,
     /// Heat asked not to be sent the result again before this time.
     pub retry_at: Option<SystemTime>,
+    /// How many attempts in a row have met a refusal that an outage may explain, and since when.
+    pub refusals: u32,
+    pub refused_since: Option<SystemTime>,
 }
 
 impl Journal {

@@ -42,7 +42,12 @@ pub fn send(
         (Some(cfn), _)
             if cfn.endpoint.url.origin() == url.origin() && url.path().contains("/signal/") =>
         {
-            send(ec2::Keys::of(cfn).sign(&method, &url, &[]))
+            match send(ec2::Keys::of(cfn).sign(&method, &url, &[])) {
+                Err(error) if error.status == Some(StatusCode::FORBIDDEN) => {
+                    return Err(own_refused(error));
+                }
+                sent => sent,
+            }
         }
         (_, Some(credentials)) => {
             let session = Session::for_signals(credentials.clone(), &sender.policy);
@@ -71,6 +76,15 @@ fn passing(refusal: Error) -> Error {
         refusal.kind,
         format!("{refusal}, so the signature is wrong, or Keystone did not confirm it"),
     )
+}
+
+/// Our own signature is new each time, so no expiry ends the attempts.
+fn own_refused(refusal: Error) -> Error {
+    let message = format!(
+        "{refusal}, both the URL's and the server's own, so Keystone did not confirm them, or the \
+         server's key or clock is wrong"
+    );
+    Error { is_in_doubt: true, ..Error::new(refusal.kind, message) }
 }
 
 fn expired(refusal: Error) -> Error {

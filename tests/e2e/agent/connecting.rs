@@ -95,3 +95,19 @@ fn a_proxy_gets_its_password_and_is_named_without_it_when_it_is_down() {
     assert_contains(&log, "was not reached: the proxy http://127.0.0.1:1 failed to connect");
     assert!(!log.contains("sesame"), "{log}");
 }
+
+#[test]
+fn what_a_proxy_may_have_answered_itself_says_so() {
+    let (node, proxy) = node_and_heat();
+    node.poll("http://127.0.0.1:2/metadata");
+    proxy.serve("<html>Please log in</html>");
+    let mut agent = node.command(&["agent", "--once"]);
+    agent.env("http_proxy", proxy.listener.url.replace("//", "//me:sesame@"));
+    for (status, said) in [(403, "403"), (503, "503"), (200, "bad JSON")] {
+        proxy.answer_polls_with(status);
+        let log = Ran::of(&mut agent).stderr;
+        assert_contains(&log, said);
+        assert_contains(&log, &format!("through the proxy {}", proxy.listener.url));
+        assert!(!log.contains("sesame"), "{log}");
+    }
+}

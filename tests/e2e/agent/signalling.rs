@@ -101,6 +101,63 @@ fn an_expired_url_is_answered_under_the_servers_own_credentials_or_reported() {
     assert!(expired.signals_for("OWN").is_empty(), "the server's key went to another host");
 }
 
+/// Gives the node a CFN key for `heat`, and makes a deployment whose URL there has expired.
+fn expired_at(node: &Node, heat: &Listener, path: &str) -> Value {
+    let keys = "stack_name = s\npath = a.b\naccess_key_id = OWN\nsecret_access_key = s";
+    node.settings(&format!("collectors = cfn\n[cfn]\nmetadata_url = {}/v1/\n{keys}", heat.url));
+    let url = format!("{}{path}?Timestamp=2020-01-01T00%3A00%3A00Z", heat.url);
+    script("true").with_input("deploy_signal_id", url)
+}
+
+#[test]
+fn the_servers_own_key_signs_nothing_but_a_signal() {
+    let (node, heat) =
+        (Node::with_policy(HOST_SCRIPTS), Listener::answering(|_| Answer::status(403)));
+    Ran::of(&mut node.apply_command(&expired_at(&node, &heat, "/v1/")));
+    assert_eq!(heat.signals().len(), 1);
+}
+
+#[test]
+fn a_passing_403_to_the_servers_own_signature_loses_no_result() {
+    let mut refusals = 0..1;
+    let heat = Listener::answering(move |request| {
+        let is_taken = request.path.contains("OWN") && refusals.next().is_none();
+        Answer::status(if is_taken { 200 } else { 403 })
+    });
+    let node = Node::with_policy(HOST_SCRIPTS);
+    Ran::of(&mut node.apply_command(&expired_at(&node, &heat, "/v1/signal/arn"))).ok();
+    assert_eq!(heat.signals_for("OWN").len(), 2);
+}
+
+#[test]
+fn a_403_to_the_servers_own_signature_is_final_after_an_hour_and_ten_attempts_in_a_row() {
+    let (node, heat) = node_and_heat();
+    let listed = expired_at(&node, &heat.listener, "/v1/signal/arn");
+    let field = format!("<b>{}</b>", json!({"deployments": [listed]}));
+    let wrappers = ["StackResourceDetail", "DescribeStackResourceResult", "Response"];
+    heat.serve(wrappers.iter().fold(field, |inner, tag| format!("<{tag}>{inner}</{tag}>")));
+    heat.answer_signals_with(403);
+    node.agent_once();
+
+    let file = format!("var/lib/heatshield/unfinished/{}", listed.id());
+    let marker = || serde_json::from_str::<Value>(&node.read(&file)).unwrap();
+    let (first, long_ago) = (marker(), json!(std::time::UNIX_EPOCH));
+    for (status, since, count, is_final) in [
+        (403, &first["refused_since"], 100, false),
+        (403, &long_ago, 1, false),
+        (503, &long_ago, 100, false),
+        (403, &long_ago, 9, true),
+    ] {
+        let earlier = first.clone().with("refused_since", since.clone()).with("refusals", count);
+        node.write(&file, earlier.to_string());
+        heat.answer_signals_with(status);
+        node.agent_once();
+        assert_eq!(marker()["undeliverable"], is_final, "{status} {since} {count}");
+        let goes_on = marker()["refusals"].as_u64().unwrap() > count;
+        assert_eq!(goes_on, status == 403 && !is_final, "{status} {since} {count}");
+    }
+}
+
 #[test]
 fn no_result_is_sent_for_an_id_that_was_replaced_while_its_hook_ran() {
     let (node, heat) = node_and_heat();

@@ -93,12 +93,8 @@ impl<'a> Repository<'a> {
         if is_about_login && matches!(reply.status.as_u16(), 401 | 403) {
             what.extend(self.login_advice.iter().map(|advice| format!(": {advice}")));
         }
-        let url = reply.url.clone();
-        let reworded = |error: Error| Error {
-            message: Error::about(&url, error.kind, &what).message,
-            ..error
-        };
-        reply.ok().map_err(reworded)
+        let message = reply.error(Kind::Status, &what).message;
+        reply.ok().map_err(|error| Error { message, ..error })
     }
 
     fn is_registry(&self, url: &Url) -> bool {

@@ -74,7 +74,7 @@ fn fix(kind: Kind) -> &'static str {
         Kind::Connect | Kind::Timeout => {
             "check the route, the security group and any proxy variables"
         }
-        Kind::Tls => "check the clock, and name a private CA in `ca_file` under [DEFAULT]",
+        Kind::Tls => "do as the error says; `ca_file` is a setting under [DEFAULT]",
         Kind::Auth => {
             "check that the stack still exists, and that Heat's policy lets servers read their metadata"
         }
