@@ -1,6 +1,7 @@
 //! A plan changes nothing, records nothing and signals nothing.
 
 use std::path::Path;
+use std::process::Command;
 
 use super::*;
 
