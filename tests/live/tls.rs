@@ -175,8 +175,13 @@ fn a_missing_ca_is_named_and_counts_once_it_arrives() {
     assert_eq!(poll_error(&node, "CURL_CA_BUNDLE", "ca.pem"), "");
     assert_contains(poll_error(&node, "CURL_CA_BUNDLE", "etc"), "holds no PEM certificate");
     let whole = node.read("ca.pem");
-    node.write("damaged.pem", whole.replace(&format!("{}\n", whole.lines().nth(2).unwrap()), ""));
-    assert_contains(poll_error(&node, "CURL_CA_BUNDLE", "damaged.pem"), "damaged.pem is unusable");
+    let lacks_a_line = whole.replace(&format!("{}\n", whole.lines().nth(2).unwrap()), "");
+    for damaged in [&lacks_a_line, &whole[..200], "-----BEGIN CERTIFICATE--\n"] {
+        node.write("store/damaged.pem", format!("{whole}{damaged}"));
+        let error = poll_error(&node, "CURL_CA_BUNDLE", "store/damaged.pem");
+        assert_contains(error, "damaged.pem is unusable: a certificate in it is damaged");
+    }
+    assert_eq!(poll_error(&node, "CURL_CA_BUNDLE", "store"), "");
 
     // The server answers any path, and so serves as an HTTPS proxy too.
     node.poll("http://127.0.0.1:1/");

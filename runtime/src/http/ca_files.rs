@@ -22,6 +22,9 @@ pub fn certificates_in(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
         for file in files::list(path)?.iter().filter(|file| file.is_file()) {
             found.extend(sections_of(file).into_iter().flatten().flatten());
         }
+        // Such a directory has several links to each certificate.
+        found.sort_by(|one, other| one[..].cmp(other));
+        found.dedup();
     } else {
         found = sections_of(path)?.into_iter().collect::<Result<_>>()?;
     }

@@ -153,8 +153,8 @@ fn a_403_to_the_servers_own_signature_is_final_after_an_hour_and_ten_attempts_in
         heat.answer_signals_with(status);
         node.agent_once();
         assert_eq!(marker()["undeliverable"], is_final, "{status} {since} {count}");
-        let goes_on = marker()["refusals"].as_u64().unwrap() > count;
-        assert_eq!(goes_on, status == 403 && !is_final, "{status} {since} {count}");
+        let starts_anew = marker()["refusals"] == 0 && marker()["refused_since"].is_null();
+        assert_eq!(starts_anew, status != 403 || is_final, "{status} {since} {count}");
     }
 }
 
