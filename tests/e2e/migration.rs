@@ -1,5 +1,6 @@
 //! A server that had the Python agent. `tests/live/packages` does the same with the real one.
 
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use crate::support::*;
@@ -139,4 +140,29 @@ fn neither_a_kept_file_nor_a_newer_one_is_overwritten() {
     assert_contains(links(&node, &["--remove"]).ok(), "has been replaced since");
     assert_eq!(node.read(program), "new");
     assert_eq!(node.read(&format!("{program}.before-heatshield")), "old");
+}
+
+#[test]
+fn a_swap_in_a_virtual_environment_is_undone_and_the_link_into_it_stays() {
+    let (node, links) = image();
+    let unit = "usr/lib/systemd/system/os-collect-config.service";
+    node.write(unit, "[Service]\nExecStart=/srv/unit/bin/os-collect-config\n");
+    // This hides the unit, which alone knows of one of the environments.
+    links(&node, &["--install", "--force"]).ok();
+    let swapped = [
+        "opt/heat/bin/os-apply-config",
+        "srv/unit/bin/os-collect-config",
+        "srv/linked/bin/os-refresh-config",
+    ];
+    for program in swapped {
+        node.write(&format!("{program}.before-heatshield"), "theirs");
+        symlink(node.path("usr/bin/heatshield"), node.path(program)).unwrap();
+    }
+    std::fs::create_dir_all(node.path("usr/local/bin")).unwrap();
+    symlink(node.path(swapped[2]), node.path("usr/local/bin/os-refresh-config")).unwrap();
+
+    links(&node, &["--remove"]).ok();
+    swapped.iter().for_each(|program| assert!(!node.path(program).is_symlink(), "{program}"));
+    swapped.iter().for_each(|program| assert_eq!(node.read(program), "theirs"));
+    assert_eq!(node.read("usr/local/bin/os-refresh-config"), "theirs");
 }

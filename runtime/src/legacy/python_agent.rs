@@ -43,6 +43,13 @@ impl Search {
         Self { on_path: command_dirs(paths), elsewhere }
     }
 
+    /// The directories of virtual environments, each once.
+    pub fn elsewhere(&self) -> impl Iterator<Item = &PathBuf> {
+        let mut seen: HashSet<_> = self.on_path.iter().flat_map(|dir| dir.canonicalize()).collect();
+        let all = self.elsewhere.iter();
+        all.filter(move |dir| dir.canonicalize().is_ok_and(|real| seen.insert(real)))
+    }
+
     /// The other programs of this name that a service finds without being told where.
     pub fn on_path(&self, name: &str) -> Vec<PathBuf> {
         programs(&self.on_path, name)

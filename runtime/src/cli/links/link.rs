@@ -62,9 +62,18 @@ pub fn leads_to(link: &Path, target: &Path) -> bool {
         && link.canonicalize().is_ok_and(|real| target.canonicalize().is_ok_and(|it| it == real))
 }
 
+/// The link of ours that `link` points at, if that has replaced a program. `link` is then the
+/// Python agent's own way into its virtual environment.
+pub fn swapped_behind(link: &Path) -> Option<PathBuf> {
+    let next = link.parent()?.join(link.read_link().ok()?);
+    let has_kept = next.with_added_extension(KEPT).symlink_metadata().is_ok();
+    (next.is_symlink() && has_kept).then_some(next)
+}
+
 /// Removes `link` if it leads to `target`, and says whether it did.
 pub fn remove(link: &Path, target: &Path) -> Result<bool> {
-    let (kept, is_ours) = (link.with_added_extension(KEPT), leads_to(link, target));
+    let kept = link.with_added_extension(KEPT);
+    let is_ours = leads_to(link, target) && swapped_behind(link).is_none();
     let (shown, has_kept) = (link.display(), kept.symlink_metadata().is_ok());
     if has_kept && (is_ours || link.symlink_metadata().is_err()) {
         fs::rename(&kept, link).with_context(|| format!("failed to put {shown} back"))?;

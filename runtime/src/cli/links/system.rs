@@ -122,7 +122,16 @@ pub fn remove(paths: &Paths, binary: &Path) -> Result<()> {
     for dir in python_agent::unit_dirs(paths) {
         link::remove(&dir.join(UNIT), &our_unit(binary))?;
     }
-    Ok(())
+    // These come last, since it is the Python agent's own links and unit that say where they are.
+    for dir in python_agent::command_dirs(paths) {
+        for name in legacy::names() {
+            let swapped = link::swapped_behind(&dir.join(name));
+            if let Some(swapped) = swapped.filter(|link| link::leads_to(link, binary)) {
+                remove_names(swapped.parent().unwrap_or(&dir), binary)?;
+            }
+        }
+    }
+    Search::new(paths).elsewhere().try_for_each(|dir| remove_names(dir, binary).map(drop))
 }
 
 /// Whether there was one.
