@@ -13,6 +13,10 @@ use crate::text::inert;
 ///
 /// Policy, installed and compiled hooks, workspaces and the image's own settings stay. It refuses
 /// while the agent or a deployment runs.
+///
+/// The server forgets what it has run. If it is powered on again and gets its settings back, as from
+/// cloud-init, it runs every deployment that Heat lists again. To keep it in use, clean a copy of
+/// its disk.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  heatshield clean")]
 pub struct Args {

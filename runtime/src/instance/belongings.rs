@@ -1,6 +1,7 @@
 //! All on a disk that belongs to one server. A new server sets it aside, and `clean` removes it.
 //!
-//! Policy, hooks, workspaces and what deployments did to the machine belong to the image.
+//! Policy, hooks, workspaces and what deployments did to the machine belong to the image. So does
+//! `listed-by.json`, without which a clean-up would remove the containers that `apply` put there.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::identity::{are_among, named_in, polled_by};
+use super::identity::{are_among, local_files, named_in, polled_by};
 use crate::collect::{self, Cache};
 use crate::deploy::PYTHON_MARKERS;
 use crate::journal::{Journal, Lock};
@@ -43,7 +44,7 @@ fn places(paths: &Paths, caches: &[PathBuf], extent: Extent) -> Vec<PathBuf> {
         places.extend([paths.deployed(), paths.old_deployed(), paths.at(PYTHON_MARKERS)]);
         let state = ["unfinished", "held", "reserve", "logs", "changes/kept"];
         places.extend(state.map(|name| paths.state(name)));
-        places.push(paths.at("/var/run/heatshield/reserve"));
+        places.push(paths.runtime("reserve"));
     }
     places
 }
@@ -112,8 +113,7 @@ pub fn set_aside(
 
 /// An error if something that is not ours to change has the settings of any server but `servers`.
 pub fn check_operators_files(settings: &Settings, servers: &[Digest]) -> Result<()> {
-    let local = settings.local.iter().flat_map(|dir| files::list(dir).unwrap_or_default());
-    for file in local.filter(|file| file.is_file()) {
+    for file in local_files(settings) {
         ensure!(
             are_among(&named_in(&file), servers),
             "{} still says which server to poll as; remove its `os-collect-config`",
@@ -177,7 +177,8 @@ impl Cleaning {
         let named = boot_data.chain(settings.metrics_file.iter().flat_map(both));
         // A setting that names a directory by mistake must not have it emptied.
         all.extend(named.chain(render::metadata::fallbacks(paths)).filter(|file| !file.is_dir()));
-        all.extend([ASIDE, "agent.json", "work", "changes/trash"].map(|name| paths.state(name)));
+        let state = [ASIDE, "agent.json", "pass.pid", "work", "changes/trash"];
+        all.extend(state.map(|name| paths.state(name)));
         // Last, so that a disk that is only half clean still says whose it is.
         all.push(paths.state(super::RECORD));
 
@@ -213,7 +214,7 @@ impl Cleaning {
     /// An error while anything runs or is half done. The lock keeps passes out until it is dropped.
     pub fn lock(paths: &Paths) -> Result<Option<Lock>> {
         let is_held = |lock: &Path| is_inside(paths, lock) && files::is_locked(lock);
-        if is_held(&paths.at("/var/run/heatshield")) {
+        if is_held(&paths.runtime_dir()) {
             bail!("the agent is running; stop it with `systemctl stop heatshield`");
         }
         let journal = Journal::new(paths);

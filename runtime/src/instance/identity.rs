@@ -1,16 +1,17 @@
 //! What tells one server from another. It holds digests in the place of credentials.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use crate::collect::{self, Cache, TRANSPORTS};
 use crate::model::document::{self, SETTINGS};
 use crate::model::{Digest, json};
 use crate::paths::Paths;
 use crate::settings::Settings;
-use crate::{collect, files, text};
+use crate::{files, text};
 
 /// Nova's libvirt driver puts the server's id here, and unlike a file it is never stale.
 const FIRMWARE_UUID: &str = "/sys/class/dmi/id/product_uuid";
@@ -36,10 +37,15 @@ impl Identity {
         let documents = settings.heat_local.iter().flat_map(|file| document::read_settings(file));
         // As in the merge, the last file that has settings wins.
         let boot_data = documents.max_by_key(|one| one[SETTINGS].is_object());
+        let mut polled = polled_by(settings);
+        if polled.is_empty() {
+            // A run that names only other collectors must not pass for a disk without credentials.
+            polled.extend(TRANSPORTS.iter().filter_map(|name| polled_as(name, settings)));
+        }
         Self {
             instance_id: read_id(&paths.instance_id()).filter(|id| id != NO_DATA_SOURCE),
             firmware_uuid: read_id(&paths.at(FIRMWARE_UUID)),
-            polled: polled_by(settings),
+            polled,
             ..boot_data.map(Self::of_boot_data).unwrap_or_default()
         }
     }
@@ -80,7 +86,7 @@ impl Identity {
             firmware_uuid: self.firmware_uuid.or(before.firmware_uuid),
             servers: if self.boot_data.is_some() { self.servers } else { before.servers },
             boot_data: self.boot_data.or(before.boot_data),
-            polled: self.polled,
+            polled: if self.polled.is_empty() { before.polled } else { self.polled },
         }
     }
 
@@ -111,6 +117,27 @@ impl Identity {
 
 pub fn are_among(some: &[Digest], all: &[Digest]) -> bool {
     some.iter().all(|one| all.contains(one))
+}
+
+/// Whether both name a server, and none is in both.
+pub fn are_others(some: &[Digest], others: &[Digest]) -> bool {
+    !some.is_empty() && !others.is_empty() && !some.iter().any(|one| others.contains(one))
+}
+
+/// The servers whose settings Heat's cached replies have: the first, the last and the latest.
+pub fn named_by_heat(settings: &Settings) -> Vec<Digest> {
+    let is_reply = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name.split_once(".json").is_some_and(|(key, _)| TRANSPORTS.contains(&key))
+    };
+    let replies = Cache::files_in(&settings.cachedir).into_iter().filter(is_reply);
+    replies.flat_map(|file| named_in(&file)).collect()
+}
+
+/// The files of the `local` source.
+pub fn local_files(settings: &Settings) -> Vec<PathBuf> {
+    let all = settings.local.iter().flat_map(|dir| files::list(dir).unwrap_or_default());
+    all.filter(|file| file.is_file()).collect()
 }
 
 /// The servers whose settings a file of metadata has.

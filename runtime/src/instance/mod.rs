@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use belongings::Cleaning;
 use belongings::Extent;
-use identity::Identity;
+use identity::{Identity, are_others, named_by_heat};
 
 use crate::collect::{self, Cache, Stamp};
 use crate::deploy::parallel::Queue;
@@ -23,7 +23,7 @@ use crate::journal::Journal;
 use crate::model::Digest;
 use crate::paths::Paths;
 use crate::settings::{Arguments, Settings};
-use crate::{deploy, files};
+use crate::{deploy, files, render};
 
 const RECORD: &str = "instance.json";
 const RECORD_LIMIT: u64 = 64 << 10;
@@ -54,9 +54,9 @@ enum Verdict {
     Doubt(String),
 }
 
-/// The identity that is recorded, what it should become, and why.
+/// The record, what its identity should become, and why.
 struct Finding {
-    stored: Option<Identity>,
+    stored: Option<Record>,
     identity: Identity,
     verdict: Verdict,
 }
@@ -70,15 +70,22 @@ impl Finding {
             identity: unrecorded::infer(paths, settings, &now),
             leaving: None,
         });
-        let verdict = match (judge(&before.identity, &now, settings), before.leaving) {
-            (Verdict::Own, Some(leaving)) => Verdict::Foreign(leaving),
+        let verdict = match (judge(paths, settings, &before.identity, &now), before.leaving) {
+            (Verdict::Own, Some(mut leaving)) => {
+                if leaving.servers.is_empty() {
+                    // It had no way to Heat when it began, and may have been given one since.
+                    let named = [&now.servers[..], &now.polled].concat();
+                    leaving.servers = unknown_among(named, &before.identity, settings);
+                }
+                Verdict::Foreign(leaving)
+            }
             (verdict, _) => verdict,
         };
-        Self { stored: stored.map(|one| one.identity), identity: now.or(before.identity), verdict }
+        Self { stored, identity: now.or(before.identity), verdict }
     }
 }
 
-fn judge(before: &Identity, now: &Identity, settings: &Settings) -> Verdict {
+fn judge(paths: &Paths, settings: &Settings, before: &Identity, now: &Identity) -> Verdict {
     let foreign = |extent, servers: &[Digest]| {
         let into = crate::log::now().replace(':', "");
         Verdict::Foreign(Leaving { extent, servers: servers.into(), into })
@@ -88,7 +95,13 @@ fn judge(before: &Identity, now: &Identity, settings: &Settings) -> Verdict {
             let is_by_hand = now.servers.is_empty() && has_new_settings(before, now, settings);
             foreign(Extent::Everything, if is_by_hand { &now.polled } else { &now.servers })
         } else if !now.has_heat() {
-            Verdict::Own
+            if !before.has_heat() && named_by_heat(settings).is_empty() {
+                return Verdict::Own;
+            }
+            // The image was cleaned by hand. What is left would bring the earlier settings back.
+            let files = [render::metadata::fallbacks(paths), identity::local_files(settings)];
+            let named = files.iter().flatten().flat_map(|file| identity::named_in(file));
+            foreign(Extent::Connection, &unknown_among(named.collect(), before, settings))
         } else if has_new_settings(before, now, settings) {
             // It may be the same server under a new address, so it keeps its journal.
             foreign(Extent::Connection, &now.polled)
@@ -99,14 +112,48 @@ fn judge(before: &Identity, now: &Identity, settings: &Settings) -> Verdict {
             ))
         };
     }
-    let names_another = !before.servers.is_empty() && !now.servers.is_empty();
-    if names_another && before.servers != now.servers && !now.follows_boot_data() {
+    if has_anothers_boot_data(before, now, settings) {
         foreign(Extent::Connection, &now.servers)
+    } else if has_settings_in_place_of_boot_data(before, now, settings) {
+        foreign(Extent::Connection, &now.polled)
     } else if now.has_other_firmware_than(before) {
         Verdict::Doubt("the machine's UUID has changed, and cloud-init has no new id".into())
     } else {
         Verdict::Own
     }
+}
+
+/// Whether the boot data has changed, to that of a server whose state this is not. A server that
+/// Heat has moved to another address is there already when a rebuild brings boot data for it.
+fn has_anothers_boot_data(before: &Identity, now: &Identity, settings: &Settings) -> bool {
+    if now.servers.is_empty() || now.servers == before.servers {
+        return false;
+    }
+    let cached = named_by_heat(settings);
+    if before.servers.is_empty() {
+        return are_others(&cached, &now.servers);
+    }
+    let acted_as = if cached.is_empty() { &before.polled } else { &cached };
+    !now.follows_boot_data() || are_others(acted_as, &now.servers)
+}
+
+/// Whether the boot data is gone and the settings are new, as on an image that was cleaned by hand.
+fn has_settings_in_place_of_boot_data(
+    before: &Identity,
+    now: &Identity,
+    settings: &Settings,
+) -> bool {
+    now.boot_data.is_none()
+        && !before.servers.is_empty()
+        && has_new_settings(before, now, settings)
+        && are_others(&named_by_heat(settings), &now.polled)
+}
+
+/// Those of `servers` that neither the earlier server nor Heat's replies to it have named.
+fn unknown_among(mut servers: Vec<Digest>, before: &Identity, settings: &Settings) -> Vec<Digest> {
+    let known = [&before.polled[..], &before.servers, &named_by_heat(settings)].concat();
+    servers.retain(|server| !known.contains(server));
+    servers
 }
 
 /// Whether someone has given the server settings that the earlier one neither had nor was offered,
@@ -149,8 +196,8 @@ pub fn take_over(paths: &Paths, arguments: &Arguments, settings: &Settings) -> R
             .map(|()| true),
         Verdict::Own => {
             // An image's builder that never had a way to Heat leaves nothing to doubt.
-            let is_due =
-                stored.map_or(identity.is_known() && identity.has_heat(), |old| old != identity);
+            let is_worth_noting = identity.is_known() && identity.has_heat();
+            let is_due = stored.map_or(is_worth_noting, |old| old.identity != identity);
             if is_due && let Err(error) = store(paths, &Record { identity, leaving: None }) {
                 // Without the record a copy is still told by the cache and the journal.
                 tracing::warn!("{error:#}");
@@ -187,10 +234,14 @@ fn leave(paths: &Paths, arguments: &Arguments, settings: &Settings) -> Result<()
 
 /// Ends a doubt in favour of the state on the disk. Returns whether there was one.
 pub fn confirm(paths: &Paths, settings: &Settings) -> Result<bool> {
-    let Finding { identity, verdict, .. } = Finding::new(paths, settings);
+    let Finding { stored, identity, verdict } = Finding::new(paths, settings);
     match verdict {
         Verdict::Own => Ok(false),
-        Verdict::Doubt(_) => store(paths, &Record { identity, leaving: None }).map(|()| true),
+        Verdict::Doubt(_) => {
+            // The server that it is the same as may not be rid of an earlier one's state yet.
+            let leaving = stored.and_then(|record| record.leaving);
+            store(paths, &Record { identity, leaving }).map(|()| true)
+        }
         Verdict::Foreign(_) => bail!(
             "the boot data or the settings are for another server than the state on this disk is, \
              so this is a new one; start heatshield.service"

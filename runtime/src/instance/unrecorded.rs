@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use super::identity::{Identity, read_id};
+use super::identity::{Identity, are_others, named_by_heat, read_id};
 use crate::collect::Cache;
 use crate::files;
 use crate::journal::Journal;
@@ -34,20 +34,30 @@ pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
         |id: &String| previous.as_ref() == Some(id) || paths.at(INSTANCES).join(id).is_dir();
     let earlier_id = others.first().filter(|_| others.iter().all(was_this_disk)).cloned();
     let earlier_id = earlier_id.or_else(|| {
-        now.follows_boot_data().then(|| owner_of_boot_data(paths, now.instance_id.as_ref()?))?
+        // A server that has been answered under settings of its own has no use for the boot data.
+        let matters = now.follows_boot_data() || are_others(&named_by_heat(settings), &now.polled);
+        matters.then(|| owner_of_boot_data(paths, now.instance_id.as_ref()?))?
     });
 
     let cached = Cache::new(settings).first("heat_local");
     let first = cached.and_then(|file| document::read_settings(&file).ok());
     let first = first.map(Identity::of_boot_data).filter(|first| !first.servers.is_empty());
+    let has_own_settings = !now.polled.is_empty() && !now.follows_boot_data();
     let has_new_boot_data = !now.servers.is_empty()
         && match &first {
             Some(first) => first.servers != now.servers,
-            None => earlier_id.is_some() && !now.polled.is_empty() && !now.follows_boot_data(),
+            None => earlier_id.is_some() && has_own_settings,
         };
+    let same_instance = |first: Option<Identity>| Identity {
+        instance_id: now.instance_id.clone(),
+        ..first.unwrap_or_default()
+    };
+    let lacks_comparison = now.boot_data.is_none() || first.is_none() && !has_own_settings;
     match has_new_boot_data {
-        // Someone has put the settings of this copy right by hand.
-        true if now.follows_boot_data() => now.clone(),
+        // It may have run as the new server for long, so Heat's cached replies decide.
+        true if now.follows_boot_data() => same_instance(first),
+        // They also do if there are not two sets of boot data to compare.
+        false if earlier_id.is_none() && lacks_comparison => same_instance(first),
         true => Identity {
             instance_id: now.instance_id.as_ref().map(|_| earlier_id.unwrap_or("unknown".into())),
             ..first.unwrap_or_default()

@@ -22,6 +22,7 @@ fn it_leaves_no_trace_of_the_server_and_keeps_what_is_the_images() {
         "var/lib/os-collect-config/local-data/image.json",
         "var/lib/os-collect-config/notes.json",
         "var/lib/heatshield/components/0.wasm",
+        "var/lib/heatshield/listed-by.json",
     ];
     kept.iter().for_each(|file| _ = node.write(file, "{}"));
     let words = ["sesame", &unsent.id(), &original.heat.listener.url];
@@ -38,6 +39,7 @@ fn it_leaves_no_trace_of_the_server_and_keeps_what_is_the_images() {
     assert_contains(&said, "cloud-init clean");
 
     assert_eq!(traces(&node, &words), "");
+    assert!(!node.path("var/lib/heatshield/pass.pid").exists());
     kept.iter().for_each(|file| assert_eq!(node.read(file), "{}"));
     let image = "[DEFAULT]\ncommand = os-refresh-config\nmin_polling_interval = 0.1\n";
     assert_eq!(node.read(SETTINGS), image);

@@ -11,6 +11,10 @@ const CACHE: &str = "var/lib/os-collect-config";
 const BACKUP: &str = "var/run/os-collect-config";
 const BOOT_DATA: &str = "var/lib/heat-cfntools/cfn-init-data";
 const INSTANCE_ID: &str = "var/lib/cloud/data/instance-id";
+const CLOUD_BOOT_DATA: &str = "var/lib/cloud/data/cfn-init-data";
+const LOCAL: &str = "var/lib/os-collect-config/local-data/site";
+const ASIDE: &str = "var/lib/heatshield/earlier-servers";
+const JOURNAL: &str = "var/lib/heat-config";
 const FIRMWARE: &str = "sys/class/dmi/id/product_uuid";
 
 /// One server as Nova and Heat know it.
@@ -40,7 +44,7 @@ impl Server {
     fn write_boot_data(&self, node: &Node) {
         let data = json!({"deployments": [], "os-collect-config": self.settings()}).to_string();
         node.write(BOOT_DATA, &data);
-        node.write("var/lib/cloud/data/cfn-init-data", &data);
+        node.write(CLOUD_BOOT_DATA, &data);
     }
 
     /// Writes what cloud-init would.
@@ -55,6 +59,13 @@ impl Server {
             .with_input("deploy_server_id", &*self.id)
     }
 
+    /// Lists these beside the server's settings, as the real Heat does.
+    fn offer(&self, settings: Value, deployments: &[&Value]) {
+        let listed = deployments.iter().map(|one| (*one).clone().signalling(&self.heat.listener));
+        let listed = Value::from_iter(listed);
+        self.heat.serve(json!({"deployments": listed, "os-collect-config": settings}).to_string());
+    }
+
     pub fn requests(&self) -> usize {
         self.heat.listener.received().len()
     }
@@ -66,12 +77,12 @@ pub fn used_disk() -> (Node, Server, Value) {
     node.write(SETTINGS, "[DEFAULT]\ncommand = os-refresh-config\nmin_polling_interval = 0.1\n");
     original.boot(&node);
     let unsent = original.noting(&node, "original");
-    original.heat.list(&[&unsent]);
+    original.offer(original.settings(), &[&unsent]);
     original.heat.answer_signals_with(503);
     node.agent_once();
     assert_eq!(node.status()["deployments"][0]["status"], "undelivered");
     original.heat.answer_signals_with(200);
-    original.heat.list(&[&unsent, &original.noting(&node, "later")]);
+    original.offer(original.settings(), &[&unsent, &original.noting(&node, "later")]);
     (node, original, unsent)
 }
 
@@ -105,6 +116,34 @@ fn does_nothing(node: &Node, original: &Server, cause: &str) {
     assert_eq!((original.requests(), node.read(SETTINGS)), (before, settings));
 }
 
+/// While its own Heat is down, a cache that was the original's would stand in for the reply.
+#[track_caller]
+fn outlasts_an_outage_as(copy: &Server, node: &Node, original: &Server) {
+    let before = original.requests();
+    copy.heat.answer_polls_with(503);
+    // New metadata starts a refresh, which adopts the settings in the cache.
+    node.write(LOCAL, "{\"site\": 1}");
+    node.run(&["agent", "--once"]);
+    assert_eq!(original.requests(), before);
+    copy.heat.answer_polls_with(200);
+    acts_only_as(copy, node, original);
+}
+
+fn give_settings(node: &Node, server: &Server) {
+    let lines = "command = os-refresh-config\ncollectors = heat_local, request, local";
+    node.settings(&format!("{lines}\n[request]\nmetadata_url = {}", server.url()));
+}
+
+fn lose(node: &Node, paths: &[&str]) {
+    paths.iter().for_each(|path| heatshield::files::remove_tree(&node.path(path)).unwrap());
+}
+
+/// Removes the boot data and the address, and forgets the cache.
+fn clean_by_hand(node: &Node) {
+    lose(node, &[BOOT_DATA, CLOUD_BOOT_DATA]);
+    node.settings("command = os-refresh-config\ncollectors = heat_local, local");
+}
+
 fn recorded(node: &Node) -> usize {
     node.run(&["status", "--all", "--json"]).json()["deployments"].as_array().unwrap().len()
 }
@@ -124,8 +163,8 @@ fn a_copy_is_a_new_server_and_what_was_the_originals_is_set_aside() {
     assert!(!node.path(&queue).exists());
     assert_contains(node.read(SETTINGS), "min_polling_interval");
     assert_eq!(node.read("var/lib/os-collect-config/local-data/image"), "{}");
-    assert_eq!(node.mode("var/lib/heatshield/earlier-servers"), 0o700);
-    let aside = heatshield::files::list(&node.path("var/lib/heatshield/earlier-servers")).unwrap();
+    assert_eq!(node.mode(ASIDE), 0o700);
+    let aside = heatshield::files::list(&node.path(ASIDE)).unwrap();
     assert!(aside[0].join(format!("var/lib/heat-config/deployed/{}.json", unsent.id())).exists());
     assert_contains(fs::read_to_string(aside[0].join(SETTINGS)).unwrap(), &original.url());
     assert!(!node.read(RECORD).contains("sesame"));
@@ -184,7 +223,7 @@ fn the_same_server_keeps_its_state_through_what_only_looks_like_a_copy() {
         node.agent_once();
         assert_eq!((node.read("runs"), recorded(&node)), ("original\nlater\n".into(), 2));
     }
-    assert!(!node.path("var/lib/heatshield/earlier-servers").exists());
+    assert!(!node.path(ASIDE).exists());
 }
 
 #[test]
@@ -246,9 +285,9 @@ fn the_firmware_tells_what_cloud_init_cannot() {
 
 #[test]
 fn state_without_a_record_is_known_by_its_cache_or_its_journal() {
-    for lost in [&[RECORD][..], &[RECORD, CACHE, BACKUP], &[RECORD, "var/lib/heat-config"]] {
+    for lost in [&[RECORD][..], &[RECORD, CACHE, BACKUP], &[RECORD, JOURNAL]] {
         let ((node, original, _), copy) = (used_disk(), Server::new());
-        lost.iter().for_each(|path| heatshield::files::remove_tree(&node.path(path)).unwrap());
+        lose(&node, lost);
         node.write("var/lib/cloud/data/previous-instance-id", &original.id);
         copy.boot(&node);
         acts_only_as(&copy, &node, &original);
@@ -259,9 +298,7 @@ fn state_without_a_record_is_known_by_its_cache_or_its_journal() {
 #[test]
 fn state_without_a_record_stays_on_a_deployed_server_that_has_an_outer_stacks_boot_data() {
     let (node, deployed, _) = used_disk();
-    for lost in [RECORD, CACHE, BACKUP] {
-        heatshield::files::remove_tree(&node.path(lost)).unwrap();
-    }
+    lose(&node, &[RECORD, CACHE, BACKUP]);
     node.poll(&deployed.url());
     Server::new().boot(&node);
     node.agent_once();
@@ -279,8 +316,10 @@ fn state_without_a_record_and_with_stale_boot_data_is_known_by_cloud_inits_files
     user_data(&original, "filename=\"cfn-init-data\"");
     does_nothing(&node, &original, &original.id);
 
-    fs::remove_dir_all(node.path("var/lib/heat-config")).unwrap();
+    lose(&node, &[JOURNAL]);
     user_data(&copy, "#cloud-config");
+    does_nothing(&node, &original, &original.id);
+    give_settings(&node, &copy);
     does_nothing(&node, &original, &original.id);
 }
 
@@ -308,7 +347,7 @@ fn a_copy_waits_while_settings_that_are_not_ours_to_change_name_the_original() {
     let own = format!("[request]\nmetadata_url = {}", original.url());
     let file = node.write("etc/os-collect-config.conf.d/site.conf", own);
     let local = json!({"os-collect-config": original.settings()}).to_string();
-    let local = node.write("var/lib/os-collect-config/local-data/site", local);
+    let local = node.write(LOCAL, local);
     copy.boot(&node);
     let before = original.requests();
     for (file, cause) in [(local, "local-data/site still says"), (file, "still sets [request]")] {
@@ -323,9 +362,178 @@ fn a_copy_waits_while_settings_that_are_not_ours_to_change_name_the_original() {
 fn a_copy_that_cannot_set_the_state_aside_waits_and_goes_on_later() {
     let ((node, original, _), copy) = (used_disk(), Server::new());
     fs::remove_file(node.path(RECORD)).unwrap();
-    let obstacle = node.write("var/lib/heatshield/earlier-servers", "");
+    let obstacle = node.write(ASIDE, "");
     copy.boot(&node);
     assert_contains(node.run(&["agent", "--once"]).stderr, "earlier-servers");
     fs::remove_file(obstacle).unwrap();
     acts_only_as(&copy, &node, &original);
+}
+
+#[test]
+fn a_copy_whose_settings_are_right_already_does_not_keep_the_originals_cache() {
+    let first_boot_data = ["", ".orig", ".last"].map(|end| format!("{CACHE}/heat_local.json{end}"));
+    let [latest, first, last] = first_boot_data.each_ref().map(String::as_str);
+    for lost in [&[][..], &[RECORD], &[RECORD, latest, first, last]] {
+        let ((node, original, _), copy) = (used_disk(), Server::new());
+        lose(&node, lost);
+        if !lost.is_empty() {
+            copy.write_id(&node);
+        }
+        copy.write_boot_data(&node);
+        give_settings(&node, &copy);
+        outlasts_an_outage_as(&copy, &node, &original);
+        assert_eq!(recorded(&node), 2, "{lost:?}");
+    }
+}
+
+#[test]
+fn with_no_cache_the_record_says_whose_the_queue_is() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    lose(&node, &[CACHE, BACKUP]);
+    let queued = original.noting(&node, "queued");
+    let queue = format!("var/lib/heatshield/queue/1-0-{}", queued.id());
+    node.write(&queue, queued.to_string());
+    copy.write_boot_data(&node);
+    give_settings(&node, &copy);
+    assert_contains(acts_only_as(&copy, &node, &original), "this is a new server");
+    assert!(!node.path(&queue).exists());
+}
+
+#[test]
+fn an_image_that_was_cleaned_by_hand_does_not_keep_the_originals_cache() {
+    for (has_new_id, lost) in [(true, &[][..]), (false, &[]), (true, &[RECORD])] {
+        let ((node, original, _), copy) = (used_disk(), Server::new());
+        clean_by_hand(&node);
+        lose(&node, lost);
+        if has_new_id {
+            copy.write_id(&node);
+        }
+        node.agent_once();
+        give_settings(&node, &copy);
+        outlasts_an_outage_as(&copy, &node, &original);
+        assert_eq!(recorded(&node), 2);
+    }
+}
+
+#[test]
+fn metadata_that_a_cleaning_by_hand_missed_is_not_adopted() {
+    let missed = "var/cache/heat-cfntools/last_metadata";
+    for lost in [&[CACHE, BACKUP][..], &[RECORD]] {
+        let ((node, original, _), copy) = (used_disk(), Server::new());
+        node.write(missed, node.read(BOOT_DATA));
+        clean_by_hand(&node);
+        lose(&node, lost);
+        node.write("var/lib/cloud/data/previous-instance-id", &original.id);
+        copy.write_id(&node);
+        // Its own settings come through the `local` source.
+        node.write(LOCAL, json!({"os-collect-config": copy.settings()}).to_string());
+        acts_only_as(&copy, &node, &original);
+        assert!(!node.path(missed).exists());
+    }
+}
+
+#[test]
+fn the_record_remembers_settings_that_were_removed() {
+    let (node, server) = (Node::new(), Server::new());
+    server.write_id(&node);
+    give_settings(&node, &server);
+    node.agent_once();
+    node.settings("collectors = local");
+    node.agent_once();
+    Server::new().write_id(&node);
+    assert_contains(node.agent_once(), "this is a new server");
+}
+
+#[test]
+fn settings_that_come_while_a_copy_waits_to_set_the_state_aside_are_its_own() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    clean_by_hand(&node);
+    copy.write_id(&node);
+    node.write(LOCAL, json!({"os-collect-config": original.settings()}).to_string());
+    assert_contains(node.run(&["agent", "--once"]).stderr, "local-data/site still says");
+    give_settings(&node, &copy);
+    outlasts_an_outage_as(&copy, &node, &original);
+}
+
+#[test]
+fn a_server_that_heat_has_moved_keeps_all_through_a_rebuild_and_an_upgrade() {
+    let (node, original, unsent) = used_disk();
+    let moved = Server { id: original.id.clone(), ..Server::new() };
+    // The journal is no evidence on a server whose id is not the one that Heat names.
+    Server::new().write_id(&node);
+    node.run(&["same-server"]).ok();
+    original.offer(moved.settings(), &[&unsent]);
+    moved.offer(moved.settings(), &[&unsent]);
+    node.agent_once();
+    let changes: [fn(&Node, &Server); 4] = [
+        |node, moved| moved.write_boot_data(node),
+        |node, _| lose(node, &[RECORD]),
+        |node, _| lose(node, &[BOOT_DATA, CLOUD_BOOT_DATA]),
+        |node, _| lose(node, &[RECORD]),
+    ];
+    for change in changes {
+        change(&node, &moved);
+        node.agent_once();
+        assert!(!node.path(ASIDE).exists());
+    }
+    assert_contains(node.read(SETTINGS), &moved.url());
+    assert_eq!((node.read("runs"), recorded(&node)), ("original\n".into(), 1));
+}
+
+#[test]
+fn a_server_that_its_operator_points_at_a_proxy_keeps_all() {
+    let ((node, original, unsent), proxy) = (used_disk(), Server::new());
+    proxy.offer(original.settings(), &[&unsent]);
+    let own = format!("[request]\nmetadata_url = {}", proxy.url());
+    node.write("etc/os-collect-config.conf.d/proxy.conf", own);
+    for lost in [&[][..], &[RECORD], &[BOOT_DATA, CLOUD_BOOT_DATA]] {
+        lose(&node, lost);
+        node.agent_once();
+        assert!(!node.path(ASIDE).exists(), "{lost:?}");
+    }
+    assert_eq!((node.read("runs"), proxy.requests() > 0), ("original\n".into(), true));
+}
+
+#[test]
+fn nothing_is_set_aside_while_a_deployment_runs() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    copy.boot(&node);
+    fs::create_dir_all(node.path("var/lib/heatshield/queue")).unwrap();
+    node.write("var/run/os-refresh-config.lock", "");
+    let paths = node.paths();
+    for held in [paths.refresh_lock(), paths.state("queue"), paths.deployed()] {
+        let lock = fs::File::open(held).unwrap();
+        lock.lock().unwrap();
+        node.write("agent.log", "");
+        let _agent = node.agent();
+        assert_contains(node.wait_for_file("agent.log"), "a deployment is still running");
+        assert!(!node.path(ASIDE).exists());
+    }
+    acts_only_as(&copy, &node, &original);
+}
+
+#[test]
+fn a_copy_that_has_set_the_evidence_aside_still_knows_that_it_is_not_done() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    lose(&node, &[RECORD]);
+    node.write(LOCAL, json!({"os-collect-config": original.settings()}).to_string());
+    copy.boot(&node);
+    let is_refused = || assert_contains(node.run(&["agent", "--once"]).stderr, "site still says");
+    is_refused();
+    is_refused();
+    // Nor does it forget when the operator settles a later doubt.
+    Server::new().write_id(&node);
+    node.run(&["same-server"]).ok();
+    is_refused();
+    outlasts_an_outage_as(&copy, &node, &original);
+}
+
+#[test]
+fn a_run_without_heats_collector_settles_no_doubt() {
+    let (node, original, _) = used_disk();
+    lose(&node, &[BOOT_DATA, CLOUD_BOOT_DATA]);
+    Server::new().write_id(&node);
+    let ran = Ran::of(node.command(&["--one-time", "local"]).arg0("os-collect-config"));
+    assert_contains(ran.stderr, "may be a copy");
+    does_nothing(&node, &original, "may be a copy");
 }
