@@ -302,7 +302,11 @@ fn state_without_a_record_stays_on_a_deployed_server_that_has_an_outer_stacks_bo
     node.poll(&deployed.url());
     Server::new().boot(&node);
     node.agent_once();
+    // Now the cache has Heat's replies, and they do not name the boot data's server.
+    lose(&node, &[RECORD]);
+    node.agent_once();
     assert_eq!((node.read("runs"), recorded(&node)), ("original\nlater\n".into(), 2));
+    assert!(!node.path(ASIDE).exists());
 }
 
 #[test]
@@ -536,4 +540,23 @@ fn a_run_without_heats_collector_settles_no_doubt() {
     let ran = Ran::of(node.command(&["--one-time", "local"]).arg0("os-collect-config"));
     assert_contains(ran.stderr, "may be a copy");
     does_nothing(&node, &original, "may be a copy");
+}
+
+#[test]
+fn a_new_address_makes_no_copy_of_a_server_that_had_no_boot_data_or_no_settings_from_heat() {
+    for had_boot_data in [false, true] {
+        let (node, server, proxy) = (Node::new(), Server::new(), Server::new());
+        server.write_id(&node);
+        if had_boot_data {
+            server.write_boot_data(&node);
+        } else {
+            server.offer(server.settings(), &[]);
+        }
+        node.poll(&server.url());
+        node.agent_once();
+        lose(&node, &[BOOT_DATA, CLOUD_BOOT_DATA]);
+        node.poll(&proxy.url());
+        node.agent_once();
+        assert_eq!((proxy.requests(), node.path(ASIDE).exists()), (1, false));
+    }
 }
