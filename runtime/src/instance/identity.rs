@@ -16,7 +16,7 @@ use crate::{files, text};
 /// Nova's libvirt driver puts the server's id here, and unlike a file it is never stale.
 const FIRMWARE_UUID: &str = "/sys/class/dmi/id/product_uuid";
 /// What cloud-init calls the instance when no data source answers, as in an outage.
-const NO_DATA_SOURCE: &str = "iid-datasource-none";
+pub const NO_DATA_SOURCE: &str = "iid-datasource-none";
 const ID_LIMIT: u64 = 1024;
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]

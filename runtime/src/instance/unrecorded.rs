@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use super::identity::{Identity, are_others, named_by_heat, read_id};
+use super::identity::{Identity, NO_DATA_SOURCE, are_others, named_by_heat, read_id};
 use crate::collect::Cache;
 use crate::files;
 use crate::journal::Journal;
@@ -15,6 +15,8 @@ use crate::settings::Settings;
 
 /// cloud-init has a directory here for each instance that this disk has been.
 const INSTANCES: &str = "/var/lib/cloud/instances";
+/// What it notes as the previous id if there was none.
+const NO_IDS: [&str; 2] = ["no_previous_instance_id", NO_DATA_SOURCE];
 
 /// The server that the state was made on.
 pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
@@ -33,9 +35,10 @@ pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
     let was_this_disk =
         |id: &String| previous.as_ref() == Some(id) || paths.at(INSTANCES).join(id).is_dir();
     let earlier_id = others.first().filter(|_| others.iter().all(was_this_disk)).cloned();
+    let cache_names_others = are_others(&named_by_heat(settings), &now.polled);
     let earlier_id = earlier_id.or_else(|| {
         // A server that has been answered under settings of its own has no use for the boot data.
-        let matters = now.follows_boot_data() || are_others(&named_by_heat(settings), &now.polled);
+        let matters = now.follows_boot_data() || cache_names_others;
         matters.then(|| owner_of_boot_data(paths, now.instance_id.as_ref()?))?
     });
 
@@ -53,6 +56,8 @@ pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
         ..first.unwrap_or_default()
     };
     let lacks_comparison = now.boot_data.is_none() || first.is_none() && !has_own_settings;
+    // A cache that names other servers may be a proxy's, but not beyond doubt if the id is new.
+    let suspected = previous.filter(|id| cache_names_others && !NO_IDS.contains(&id.as_str()));
     match has_new_boot_data {
         // It may have run as the new server for long, so Heat's cached replies decide.
         true if now.follows_boot_data() => same_instance(first),
@@ -63,7 +68,7 @@ pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
             ..first.unwrap_or_default()
         },
         false => Identity {
-            instance_id: earlier_id.or(now.instance_id.clone()),
+            instance_id: earlier_id.or(suspected).or(now.instance_id.clone()),
             firmware_uuid: None,
             ..now.clone()
         },

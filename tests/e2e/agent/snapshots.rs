@@ -560,3 +560,17 @@ fn a_new_address_makes_no_copy_of_a_server_that_had_no_boot_data_or_no_settings_
         assert_eq!((proxy.requests(), node.path(ASIDE).exists()), (1, false));
     }
 }
+
+#[test]
+fn without_a_record_a_new_id_and_settings_that_the_cache_does_not_name_are_a_doubt() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    lose(&node, &[RECORD, JOURNAL]);
+    node.write("var/lib/cloud/data/previous-instance-id", &original.id);
+    copy.write_id(&node);
+    // Every first boot from an image has an earlier id, so that alone is no doubt.
+    assert!(!node.status()["problems"].to_string().contains("may be a copy"));
+    give_settings(&node, &copy);
+    does_nothing(&node, &original, "may be a copy");
+    node.write("var/lib/cloud/data/previous-instance-id", "NO_PREVIOUS_INSTANCE_ID\n");
+    assert!(!node.status()["problems"].to_string().contains("may be a copy"));
+}
