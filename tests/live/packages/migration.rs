@@ -13,6 +13,19 @@ const PYTHON_ROUND: &str = "os-collect-config --one-time --force";
 const OLD_NAMES: &str = r"find /opt /usr/bin /usr/local/bin /usr/libexec /usr/lib/systemd/system \
     /var/lib/heat-config/hooks \( -path '*/os-*config*' -o -path '*heat-config*' \) \
     -printf '%p %y %m %l\n' -type f -exec cksum {} + | sort";
+const EARLY_SPEC: &str = "Name: heatshield-compat
+Version: 0
+Release: 1
+Summary: Links as files
+License: Apache-2.0
+BuildArch: noarch
+%description
+%install
+mkdir -p %{buildroot}/usr/bin
+ln -s heatshield %{buildroot}/usr/bin/os-apply-config
+%files
+/usr/bin/os-apply-config
+";
 
 struct Server {
     namespaces: Child,
@@ -73,7 +86,7 @@ impl Server {
                 )
             }
             Format::Rpm => {
-                format!("rpm --nodeps -i {}", both(["heatshield-", "heatshield-compat-"], ".rpm"))
+                format!("rpm --nodeps -U {}", both(["heatshield-", "heatshield-compat-"], ".rpm"))
             }
             Format::Tarball => format!(
                 "mkdir ~/tarball; cd ~/tarball
@@ -143,22 +156,31 @@ fn the_deb_hides_no_agent_under_opt() {
     loses_nothing("opt", Format::Deb);
 }
 
-#[test]
-fn an_upgrade_keeps_the_names_that_an_early_package_had_and_removal_spares_the_operators() {
+/// `early` installs a compat package that has its links as files. `remove` removes today's.
+fn upgrades_compat(format: Format, early: &str, remove: &str) {
     let server = Server::with_python_agent("opt");
-    server
-        .sh("mkdir -p -m 755 ~/early/DEBIAN ~/early/usr/bin; cd ~/early
-            ln -s heatshield usr/bin/os-apply-config
-            printf 'Package: heatshield-compat\\nVersion: 0\\nArchitecture: all\\n' >DEBIAN/control
-            dpkg-deb --build . ../early.deb; dpkg --no-triggers -i ../early.deb")
-        .ok();
-    server.install(Format::Deb);
+    server.files.write("early.spec", EARLY_SPEC);
+    server.sh(early).ok();
+    server.install(format);
     assert_eq!(server.program_behind("os-apply-config"), "heatshield");
 
-    server
-        .sh("heatshield links /usr/local/bin; dpkg --no-triggers --remove heatshield-compat")
-        .ok();
+    server.sh(&format!("heatshield links /usr/local/bin; {remove} heatshield-compat")).ok();
     server.sh("test ! -L /usr/bin/os-apply-config; test -L /usr/local/bin/os-apply-config").ok();
+}
+
+#[test]
+fn the_deb_keeps_the_names_that_an_early_one_had_and_its_removal_spares_the_operators() {
+    let early = "mkdir -p -m 755 ~/early/DEBIAN ~/early/usr/bin; cd ~/early
+        ln -s heatshield usr/bin/os-apply-config
+        printf 'Package: heatshield-compat\\nVersion: 0\\nArchitecture: all\\n' >DEBIAN/control
+        dpkg-deb --build . ../early.deb; dpkg --no-triggers -i ../early.deb";
+    upgrades_compat(Format::Deb, early, "dpkg --no-triggers --remove");
+}
+
+#[test]
+fn the_rpm_keeps_the_names_that_an_early_one_had_and_its_removal_spares_the_operators() {
+    let early = "rpmbuild -bb ~/early.spec; rpm --nodeps -i ~/rpmbuild/RPMS/noarch/*.rpm";
+    upgrades_compat(Format::Rpm, early, "rpm --erase");
 }
 
 #[test]
