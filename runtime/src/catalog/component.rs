@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, ensure};
-use wasmparser::{Parser, Payload};
+use wasmparser::{Chunk, Parser, Payload};
 
 use crate::model::{Digest, Manifest};
 
@@ -53,8 +53,23 @@ impl<'a> Headers<'a> {
     /// in the inner module; one that a tool appends to the component comes later, and wins.
     fn read(bytes: &'a [u8]) -> wasmparser::Result<Self> {
         let mut found = Self::default();
-        for payload in Parser::new(0).parse_all(bytes) {
-            match payload? {
+        let (mut parsers, mut rest) = (vec![Parser::new(0)], bytes);
+        while let Some(parser) = parsers.last_mut() {
+            let Chunk::Parsed { consumed, payload } = parser.parse(rest, true)? else { break };
+            rest = &rest[consumed..];
+            match payload {
+                Payload::ModuleSection { parser, .. }
+                | Payload::ComponentSection { parser, .. } => {
+                    parsers.push(parser);
+                }
+                Payload::End(_) => _ = parsers.pop(),
+                // A section that is cut short is left to the parser, which says so.
+                Payload::CodeSectionStart { size, .. }
+                    if let Some(after) = rest.get(size as usize..) =>
+                {
+                    parser.skip_section();
+                    rest = after;
+                }
                 Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
                     found.manifest = Some(section.data());
                 }

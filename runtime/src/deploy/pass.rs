@@ -323,6 +323,7 @@ impl<'a> Pass<'a> {
 impl Drop for Pass<'_> {
     fn drop(&mut self) {
         if self.has_deployed {
+            self.setup.give_results_a_head_start();
             self.setup.journal.prune_logs();
         }
     }

@@ -194,6 +194,11 @@ impl Setup {
         std::thread::spawn(move || client.warm_up());
     }
 
+    /// On one core, the tidying after a pass would otherwise come before its last signal.
+    pub(super) fn give_results_a_head_start(&self) {
+        self.delivery.get().inspect(|delivery| delivery.wait_briefly(Duration::from_millis(5)));
+    }
+
     /// Lets the results go out before something else runs. With an agent to fall back on, a signal
     /// that is slow goes on beside that.
     pub fn let_results_out(&self) {

@@ -45,7 +45,7 @@ impl Journal {
             tracing::info!("waiting for another pass to end");
         }
         dir.lock()?;
-        let _ = fs::write(holder, std::process::id().to_string());
+        let _ = self.disk.write(&holder, std::process::id().to_string().as_bytes());
         self.restock_reserve();
         Ok(Lock(Some(dir)))
     }
