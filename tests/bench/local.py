@@ -143,24 +143,41 @@ def python_language_hook(bench: Bench) -> Path:
     return next((home / "greet").glob("*.wasm"))
 
 
+def settled_memory(heat: Listener, pid: int) -> tuple[float, float]:
+    """Resident MiB, and those that no file backs, once a stack no longer counts as moving."""
+    time.sleep(15)
+    heat.wait_for_polls(5)
+    return counter(pid, "status", "VmRSS") / 1024, counter(pid, "status", "RssAnon") / 1024
+
+
+def evict(file: Path) -> None:
+    """The kernel maps more of a file that has just been written than of one read after a boot."""
+    with file.open("rb") as opened:
+        os.fsync(opened)
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def idle_memory(bench: Bench) -> None:
     """the idle daemon's resident memory after a script; heatshield also after a Python hook"""
-    resident = []
+    hook, most = python_language_hook(bench), []
     for agent in both(bench):
         heat = Listener()
+        evict(bench.binary)
         with agent.daemon(heat.settings) as pid:
             deploy(heat, heat.deployment())
+            sizes = [settled_memory(heat, pid)]
             if isinstance(agent, Heatshield):
                 # Not precompiled, so that compiling counts too.
                 hooks = agent.home / "var/lib/heat-config/hooks"
                 hooks.mkdir()
-                python_language_hook(bench).rename(hooks / "greet.wasm")
+                hook.rename(hooks / "greet.wasm")
                 greeting = heat.deployment(group="greet")
                 greeting["inputs"].append({"name": "name", "value": "world"})
                 deploy(heat, greeting)
-            heat.wait_for_polls(5)
-            resident.append(counter(pid, "status", "VmRSS") / 1024)
-    compare(resident, "MiB")
+                sizes.append(settled_memory(heat, pid))
+            most.append(max(sizes))
+    compare([resident for resident, _ in most], "MiB")
+    compare([own for _, own in most], "MiB that no file backs")
 
 
 def idle_poll(bench: Bench) -> None:

@@ -53,6 +53,8 @@ impl Agent {
         let mut running: Option<Running> = None;
         // Whether the last round's changes still wait for their command.
         let mut pending = false;
+        // Whether code has run that an idle agent has no use for.
+        let mut has_worked = true;
 
         loop {
             let is_due = Instant::now() >= next_poll;
@@ -101,6 +103,11 @@ impl Agent {
             }
             socket.update(self.status(busy));
             self.settings.metrics_file.iter().for_each(|file| metrics.refresh(file));
+            has_worked |= busy;
+            if has_worked && !busy && !schedule.is_moving() {
+                has_worked = false;
+                crate::confine::release_code();
+            }
 
             // Somebody else's pass may be cut short too.
             self.check_journal |= pending && running.is_none();

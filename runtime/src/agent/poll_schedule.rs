@@ -36,6 +36,10 @@ impl PollSchedule {
         self.backoff = Self::restart(self.floor.max(Some(MOVING / 4)), self.ceiling);
     }
 
+    pub fn is_moving(&self) -> bool {
+        self.signalled.is_some_and(|time| time.elapsed() < MOVING)
+    }
+
     pub fn pause(&mut self) -> Duration {
         self.pause_after(self.signalled.map(|time| time.elapsed()))
     }

@@ -33,7 +33,7 @@ use rustix::process::{self, DumpableBehavior, Gid, Resource, Rlimit, Signal, Uid
 use rustix::thread::{self, CapabilitySet, CapabilitySets, LinkNameSpaceType};
 use serde::{Deserialize, Serialize};
 
-pub use raw::{close_inherited, fork_as_sibling, map_large_buffers, release_memory};
+pub use raw::{close_inherited, fork_as_sibling, map_large_buffers, release_code, release_memory};
 pub use trial::{Landlock, landlock, landlock_abi};
 
 use crate::policy::User;

@@ -1,6 +1,7 @@
 //! Chores of our own processes for which no safe interface exists.
 
-use std::io;
+use std::ffi::{c_int, c_void};
+use std::{io, ptr, slice};
 
 use rustix::process::Pid;
 
@@ -11,7 +12,7 @@ use rustix::process::Pid;
 static SPAWN_IN_DIRECTORY: unsafe extern "C" fn(
     *mut libc::posix_spawn_file_actions_t,
     *const libc::c_char,
-) -> libc::c_int = libc::posix_spawn_file_actions_addchdir_np;
+) -> c_int = libc::posix_spawn_file_actions_addchdir_np;
 
 /// Closes every descriptor above stderr. Whoever started the agent may have leaked some into it.
 pub fn close_inherited() -> io::Result<()> {
@@ -43,6 +44,38 @@ pub fn release_memory() {
     unsafe {
         libc::malloc_trim(0)
     };
+}
+
+/// Unmaps the pages of this binary that have been used so far. They stay in the page cache, where the
+/// kernel can now take them first, and those that are needed again come back by themselves.
+pub fn release_code() {
+    unsafe extern "C" fn release(
+        binary: *mut libc::dl_phdr_info,
+        _: usize,
+        _: *mut c_void,
+    ) -> c_int {
+        // SAFETY: libc passes a valid description, whose headers are mapped for good.
+        let (base, headers) = unsafe {
+            let binary = &*binary;
+            (binary.dlpi_addr, slice::from_raw_parts(binary.dlpi_phdr, binary.dlpi_phnum.into()))
+        };
+        let page = rustix::param::page_size() as u64;
+        for header in headers {
+            let start = (base + header.p_vaddr).next_multiple_of(page);
+            let length =
+                (base + header.p_vaddr + header.p_filesz).saturating_sub(start) / page * page;
+            if header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0 {
+                // SAFETY: these whole pages have never been writable, so the file has their content.
+                unsafe {
+                    libc::madvise(start as *mut c_void, length as usize, libc::MADV_DONTNEED)
+                };
+            }
+        }
+        // The first object is the program, and this ends the listing.
+        1
+    }
+    // SAFETY: the callback does not use the pointer that is passed on to it.
+    unsafe { libc::dl_iterate_phdr(Some(release), ptr::null_mut()) };
 }
 
 /// Forks a child of this process's parent, which can then wait for it. `None` in that child.
