@@ -27,6 +27,10 @@ use crate::{deploy, files, render};
 
 const RECORD: &str = "instance.json";
 const RECORD_LIMIT: u64 = 64 << 10;
+const DISCONNECTED: &str = "this disk may be a copy of another server's, so nothing is asked of Heat \
+    or told to it: the metadata cache is a server's, but no settings and no boot data name one. On \
+    a copy, stop the agent and run `heatshield clean`. If it is the same server, put its settings \
+    back in os-collect-config.conf";
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -52,6 +56,8 @@ enum Verdict {
     Foreign(Leaving),
     /// Why the disk may be a copy.
     Doubt(String),
+    /// Only the cache names a server, and a refresh would take its settings from there.
+    Disconnected,
 }
 
 /// The record, what its identity should become, and why.
@@ -118,6 +124,8 @@ fn judge(paths: &Paths, settings: &Settings, before: &Identity, now: &Identity) 
         foreign(Extent::Connection, &now.polled)
     } else if now.has_other_firmware_than(before) {
         Verdict::Doubt("the machine's UUID has changed, and cloud-init has no new id".into())
+    } else if is_disconnected(now, settings) {
+        Verdict::Disconnected
     } else {
         Verdict::Own
     }
@@ -149,6 +157,18 @@ fn has_settings_in_place_of_boot_data(
         && are_others(&named_by_heat(settings), &now.polled)
 }
 
+/// Whether the agent is to poll Heat, and nothing but Heat's cached replies says as whom.
+fn is_disconnected(now: &Identity, settings: &Settings) -> bool {
+    let is_transport = |name: &String| collect::TRANSPORTS.contains(&name.as_str());
+    if now.has_heat() || !settings.collectors.iter().any(is_transport) {
+        return false;
+    }
+    let cached = named_by_heat(settings);
+    let local = identity::local_files(settings);
+    let mut given = local.iter().flat_map(|file| identity::named_in(file));
+    !cached.is_empty() && !given.any(|server| cached.contains(&server))
+}
+
 /// Those of `servers` that neither the earlier server nor Heat's replies to it have named.
 fn unknown_among(mut servers: Vec<Digest>, before: &Identity, settings: &Settings) -> Vec<Digest> {
     let known = [&before.polled[..], &before.servers, &named_by_heat(settings)].concat();
@@ -178,6 +198,7 @@ pub fn check(paths: &Paths, settings: &Settings) -> Result<()> {
     match Finding::new(paths, settings).verdict {
         Verdict::Own => Ok(()),
         Verdict::Doubt(cause) => bail!(doubt(&cause)),
+        Verdict::Disconnected => bail!(DISCONNECTED),
         Verdict::Foreign(_) => bail!(
             "the settings and the state on this disk are still those of the server that it was \
              copied from. The agent sets them aside when it starts: start heatshield.service"
@@ -191,6 +212,7 @@ pub fn take_over(paths: &Paths, arguments: &Arguments, settings: &Settings) -> R
     let Finding { stored, identity, verdict } = Finding::new(paths, settings);
     match verdict {
         Verdict::Doubt(cause) => bail!(doubt(&cause)),
+        Verdict::Disconnected => bail!(DISCONNECTED),
         Verdict::Foreign(_) => leave(paths, arguments, settings)
             .context("this is a new server, and waits to be rid of what was the earlier one's")
             .map(|()| true),
@@ -237,6 +259,7 @@ pub fn confirm(paths: &Paths, settings: &Settings) -> Result<bool> {
     let Finding { stored, identity, verdict } = Finding::new(paths, settings);
     match verdict {
         Verdict::Own => Ok(false),
+        Verdict::Disconnected => bail!(DISCONNECTED),
         Verdict::Doubt(_) => {
             // The server that it is the same as may not be rid of an earlier one's state yet.
             let leaving = stored.and_then(|record| record.leaving);

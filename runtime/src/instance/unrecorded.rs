@@ -57,12 +57,16 @@ pub fn infer(paths: &Paths, settings: &Settings, now: &Identity) -> Identity {
     };
     let lacks_comparison = now.boot_data.is_none() || first.is_none() && !has_own_settings;
     // A cache that names other servers may be a proxy's, but not beyond doubt if the id is new.
-    let suspected = previous.filter(|id| cache_names_others && !NO_IDS.contains(&id.as_str()));
+    let suspected = previous.filter(|id| {
+        cache_names_others && Some(id) != now.instance_id.as_ref() && !NO_IDS.contains(&id.as_str())
+    });
     match has_new_boot_data {
         // It may have run as the new server for long, so Heat's cached replies decide.
         true if now.follows_boot_data() => same_instance(first),
         // They also do if there are not two sets of boot data to compare.
-        false if earlier_id.is_none() && lacks_comparison => same_instance(first),
+        false if earlier_id.is_none() && suspected.is_none() && lacks_comparison => {
+            same_instance(first)
+        }
         true => Identity {
             instance_id: now.instance_id.as_ref().map(|_| earlier_id.unwrap_or("unknown".into())),
             ..first.unwrap_or_default()

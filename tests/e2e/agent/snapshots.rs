@@ -574,3 +574,37 @@ fn without_a_record_a_new_id_and_settings_that_the_cache_does_not_name_are_a_dou
     node.write("var/lib/cloud/data/previous-instance-id", "NO_PREVIOUS_INSTANCE_ID\n");
     assert!(!node.status()["problems"].to_string().contains("may be a copy"));
 }
+
+#[test]
+fn a_new_id_and_settings_that_the_cache_does_not_name_are_a_doubt_without_boot_data_too() {
+    let ((node, original, _), copy) = (used_disk(), Server::new());
+    lose(&node, &[RECORD, JOURNAL, BOOT_DATA, CLOUD_BOOT_DATA]);
+    lose(&node, &[&format!("{CACHE}/heat_local.json"), &format!("{CACHE}/heat_local.json.orig")]);
+    node.write("var/lib/cloud/data/previous-instance-id", &original.id);
+    copy.write_id(&node);
+    give_settings(&node, &copy);
+    does_nothing(&node, &original, "the instance id has changed");
+}
+
+#[test]
+fn a_cache_alone_gives_no_server_its_settings() {
+    for lost in [&[][..], &[RECORD]] {
+        let (node, original, unsent) = used_disk();
+        let settings = node.read(SETTINGS);
+        lose(&node, &[&[BOOT_DATA, CLOUD_BOOT_DATA], lost].concat());
+        node.settings("command = os-refresh-config\ncollectors = request, local");
+        does_nothing(&node, &original, "put its settings back");
+        assert_eq!(node.run(&["same-server"]).code, 2);
+        node.write(SETTINGS, settings);
+        goes_on_as(&original, &node, &unsent);
+    }
+}
+
+#[test]
+fn a_local_file_may_say_whose_the_cache_is() {
+    let (node, original, unsent) = used_disk();
+    lose(&node, &[BOOT_DATA, CLOUD_BOOT_DATA]);
+    node.settings("command = os-refresh-config\ncollectors = request, local");
+    node.write(LOCAL, json!({"os-collect-config": original.settings()}).to_string());
+    goes_on_as(&original, &node, &unsent);
+}
