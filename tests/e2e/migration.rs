@@ -159,7 +159,8 @@ fn a_swap_in_a_virtual_environment_is_undone_and_the_link_into_it_stays() {
         symlink(node.path("usr/bin/heatshield"), node.path(program)).unwrap();
     }
     std::fs::create_dir_all(node.path("usr/local/bin")).unwrap();
-    symlink(node.path(swapped[2]), node.path("usr/local/bin/os-refresh-config")).unwrap();
+    symlink(node.path(swapped[2]), node.path("srv/alternative")).unwrap();
+    symlink(node.path("srv/alternative"), node.path("usr/local/bin/os-refresh-config")).unwrap();
 
     links(&node, &["--remove"]).ok();
     swapped.iter().for_each(|program| assert!(!node.path(program).is_symlink(), "{program}"));

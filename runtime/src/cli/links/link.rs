@@ -12,6 +12,8 @@ use crate::{files, say};
 
 /// With a dot in its name, a file is neither a refresh part nor a hook nor a unit.
 const KEPT: &str = "before-heatshield";
+/// Linux follows no longer chain of links.
+const MOST_HOPS: usize = 40;
 
 pub fn write(paths: &Paths, link: &Path, target: &Path) -> Result<()> {
     let failed = || format!("failed to link {}", link.display());
@@ -62,12 +64,13 @@ pub fn leads_to(link: &Path, target: &Path) -> bool {
         && link.canonicalize().is_ok_and(|real| target.canonicalize().is_ok_and(|it| it == real))
 }
 
-/// The link of ours that `link` points at, if that has replaced a program. `link` is then the
+/// The link of ours that `link` leads through, if that has replaced a program. `link` is then the
 /// Python agent's own way into its virtual environment.
 pub fn swapped_behind(link: &Path) -> Option<PathBuf> {
-    let next = link.parent()?.join(link.read_link().ok()?);
-    let has_kept = next.with_added_extension(KEPT).symlink_metadata().is_ok();
-    (next.is_symlink() && has_kept).then_some(next)
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let has_kept = |next: &PathBuf| next.with_added_extension(KEPT).symlink_metadata().is_ok();
+    let chain = std::iter::successors(follow(&link.into()), follow).take(MOST_HOPS);
+    chain.filter(|next| next.is_symlink()).find(has_kept)
 }
 
 /// Removes `link` if it leads to `target`, and says whether it did.
