@@ -77,7 +77,7 @@ impl Finding {
             leaving: None,
         });
         let verdict = match (judge(paths, settings, &before.identity, &now), before.leaving) {
-            (Verdict::Own, Some(mut leaving)) => {
+            (Verdict::Own | Verdict::Disconnected, Some(mut leaving)) => {
                 if leaving.servers.is_empty() {
                     // It had no way to Heat when it began, and may have been given one since.
                     let named = [&now.servers[..], &now.polled].concat();

@@ -601,6 +601,18 @@ fn a_cache_alone_gives_no_server_its_settings() {
 }
 
 #[test]
+fn a_copy_with_no_settings_goes_on_setting_the_cache_aside() {
+    let (node, _, _) = used_disk();
+    lose(&node, &[BOOT_DATA, CLOUD_BOOT_DATA]);
+    node.settings("command = os-refresh-config\ncollectors = request, local");
+    let obstacle = node.write(ASIDE, "");
+    Server::new().write_id(&node);
+    assert_contains(node.run(&["agent", "--once"]).stderr, "earlier-servers");
+    fs::remove_file(obstacle).unwrap();
+    assert_contains(node.agent_once(), "this is a new server");
+}
+
+#[test]
 fn a_local_file_may_say_whose_the_cache_is() {
     let (node, original, unsent) = used_disk();
     lose(&node, &[BOOT_DATA, CLOUD_BOOT_DATA]);
