@@ -58,6 +58,13 @@ pub fn clipped(text: &str, limit: usize) -> String {
     }
 }
 
+/// The first `limit` items as text, and then a count of the rest.
+pub fn first_of(items: impl ExactSizeIterator<Item = impl ToString>, limit: usize) -> Vec<String> {
+    let more = items.len().saturating_sub(limit);
+    let first = items.take(limit).map(|item| item.to_string());
+    first.chain((more > 0).then(|| format!("and {more} more"))).collect()
+}
+
 /// A number of bytes, as a person would say it.
 pub fn rounded_size(bytes: u64) -> String {
     match [(30, "GiB"), (20, "MiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {

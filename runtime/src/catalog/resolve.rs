@@ -11,6 +11,7 @@ use crate::files;
 use crate::model::Group;
 use crate::paths::{Paths, THIS_BINARY};
 use crate::policy::{Changes, Policy, Provider, Rules, Source, TableName};
+use crate::text::first_of;
 
 /// The most groups that a failure lists.
 const LISTED_HOOKS: usize = 64;
@@ -94,9 +95,7 @@ fn installed(paths: &Paths, policy: &Policy) -> Vec<String> {
         }
     }
     found.retain(|name, _| name.parse().is_ok_and(|group| !policy.is_disabled(&group)));
-    let more = found.len().saturating_sub(LISTED_HOOKS);
-    let names = found.into_iter().take(LISTED_HOOKS).map(|(name, kind)| name + kind);
-    names.chain((more > 0).then(|| format!("and {more} more"))).collect()
+    first_of(found.into_iter().map(|(name, kind)| name + kind), LISTED_HOOKS)
 }
 
 fn on_hook_path(paths: &Paths, name: &str) -> impl Iterator<Item = PathBuf> {

@@ -2,12 +2,12 @@
 
 use std::fmt::Display;
 
+use crate::text::first_of;
+
 /// How many paths one list names.
 pub const NAMED_LIMIT: usize = 20;
 
 /// Indented lines to follow a message: the first paths, and then a count of the rest.
 pub fn named(paths: impl ExactSizeIterator<Item = impl Display>) -> String {
-    let more = paths.len().saturating_sub(NAMED_LIMIT);
-    let lines = paths.take(NAMED_LIMIT).map(|path| format!("\n    {path}"));
-    lines.chain((more > 0).then(|| format!("\n    and {more} more"))).collect()
+    first_of(paths, NAMED_LIMIT).iter().map(|line| format!("\n    {line}")).collect()
 }

@@ -17,7 +17,7 @@ use crate::deploy::Status;
 use crate::model::{Exec, Group};
 use crate::paths::Paths;
 use crate::policy::{Grant, Policy, Purpose};
-use crate::text::{clipped, inert};
+use crate::text::{clipped, first_of, inert};
 
 /// How often the deployments are planned under a suggestion before it is given as it is.
 const CHECK_LIMIT: usize = 8;
@@ -226,11 +226,8 @@ fn describe(
 fn comment(heading: &str, items: &[String]) -> String {
     let mut seen = BTreeSet::new();
     let items = Vec::from_iter(items.iter().filter(|item| seen.insert(*item)));
-    let mut lines = vec![heading.to_owned()];
-    lines
-        .extend(items.iter().take(REASONS_SHOWN).map(|item| format!("  - {}", clipped(item, 300))));
-    if items.len() > REASONS_SHOWN {
-        lines.push(format!("  - and {} more", items.len() - REASONS_SHOWN));
-    }
-    lines.iter().map(|line| format!("# {}\n", inert(line))).collect()
+    let shown = first_of(items.iter().map(|item| clipped(item, 300)), REASONS_SHOWN);
+    let lines =
+        [heading.to_owned()].into_iter().chain(shown.iter().map(|item| format!("  - {item}")));
+    lines.map(|line| format!("# {}\n", inert(&line))).collect()
 }

@@ -16,7 +16,7 @@ use super::limits::{self, Budget};
 use super::references::Run;
 use super::stack::{Resource, Stack, items, only_member};
 use super::{functions, parameter};
-use crate::text::{inert, shell_quoted};
+use crate::text::{first_of, inert, shell_quoted};
 
 /// Where an expression is, such as `web.properties.input_values.port`.
 pub type Place<'a> = &'a dyn Display;
@@ -289,15 +289,12 @@ impl<'a> Evaluator<'a> {
             return Ok(());
         }
         let line = |(name, why): (&String, &String)| {
-            format!("\n--parameter {}=VALUE  # {why}", shell_quoted(name))
+            format!("--parameter {}=VALUE  # {why}", shell_quoted(name))
         };
-        let mut lines: String = missing.iter().take(SHOWN).map(line).collect();
-        if missing.len() > SHOWN {
-            lines += &format!("\nand {} more", missing.len() - SHOWN);
-        }
+        let lines = first_of(missing.iter().map(line), SHOWN).join("\n");
         Err(anyhow!(
             "values are missing. Give them like this, with a list or a map as JSON, or under \
-             `parameter_defaults` in a file for --environment:{lines}"
+             `parameter_defaults` in a file for --environment:\n{lines}"
         ))
     }
 }

@@ -14,7 +14,7 @@ use crate::model::{Deployment, Exec, Group, Kind, Raw};
 use crate::paths::Paths;
 use crate::policy::{Policy, Provider, STOCK_PARTS, STOCK_TEMPLATES};
 use crate::render::metadata;
-use crate::text::clipped;
+use crate::text::{clipped, first_of};
 use crate::{files, legacy, refresh};
 
 /// The most names that one finding lists.
@@ -176,9 +176,6 @@ fn shown(files: &[PathBuf]) -> String {
     some_of(files.iter().map(|file| file.display().to_string()).collect())
 }
 
-fn some_of(mut names: Vec<String>) -> String {
-    let more = names.len().saturating_sub(LISTED);
-    names.truncate(LISTED);
-    names.extend((more > 0).then(|| format!("and {more} more")));
-    names.join(", ")
+fn some_of(names: Vec<String>) -> String {
+    first_of(names.iter(), LISTED).join(", ")
 }
