@@ -118,6 +118,14 @@ fn serve(node: &Node) -> Background {
     server
 }
 
+/// Its certificate names the address, so the node polls that.
+fn serve_under_a_private_ca(node: &Node) -> Background {
+    make_certificates(node);
+    let server = serve(node);
+    node.poll(&format!("https://127.0.0.1:{}/", node.read("port")));
+    server
+}
+
 /// Why a poll fails while `variable` names `path`, or nothing.
 fn poll_error(node: &Node, variable: &str, path: &str) -> String {
     Ran::of(node.command(&["agent", "--once"]).env(variable, node.path(path)));
@@ -158,9 +166,7 @@ fn a_self_signed_certificate_counts_if_it_is_the_trusted_one_and_has_the_name_an
 #[test]
 fn a_missing_ca_is_named_and_counts_once_it_arrives() {
     let node = Node::new();
-    make_certificates(&node);
-    let _server = serve(&node);
-    node.poll(&format!("https://127.0.0.1:{}/", node.read("port")));
+    let _server = serve_under_a_private_ca(&node);
     node.write("store/other.pem", node.read("server.key"));
     std::fs::copy("/etc/ssl/certs/ca-certificates.crt", node.path("store/public.pem")).unwrap();
     let agent = node.start(node.command(&["agent"]).env("SSL_CERT_DIR", node.path("store")));
@@ -219,9 +225,7 @@ fn an_unsupported_algorithm_is_named_with_a_fix_that_works() {
 #[test]
 fn a_ca_file_may_have_any_comments_and_openssls_trust_settings() {
     let node = Node::new();
-    make_certificates(&node);
-    let _server = serve(&node);
-    node.poll(&format!("https://127.0.0.1:{}/", node.read("port")));
+    let _server = serve_under_a_private_ca(&node);
     node.write("latin.pem", [b"# Soci\xe9t\xe9\n", node.read("ca.pem").as_bytes()].concat());
     assert_eq!(poll_error(&node, "REQUESTS_CA_BUNDLE", "latin.pem"), "");
 
